@@ -1,0 +1,104 @@
+"""Every setting of `dqgate run`, with its default. docs/configuration.md describes them."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, SecretStr
+
+from dqgate.plugin import ConfigModel, TopicName
+
+MIB = 1 << 20
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+Positive = Annotated[int, Field(gt=0)]
+
+
+class Limits(ConfigModel):
+    frame_bytes: Positive = 100 * MIB
+    frame_time_ms: Positive = 60_000
+    decompressed_batch_bytes: Positive = 64 * MIB
+    decompressed_request_bytes: Positive = 100 * MIB
+    request_records: Positive = 250_000
+    connections: Positive = 10_000
+    connection_buffer_bytes: Positive = 8 * MIB
+    total_buffer_bytes: Positive = 256 * MIB
+    producers: Positive = 50_000
+    nesting: int = Field(default=256, ge=16, le=512)
+
+
+class JournalSettings(ConfigModel):
+    enabled: bool = True
+    topic: TopicName = "_dqgate_journal"
+    producer_expiry_ms: Positive = 24 * 3600 * 1000
+
+
+class ListenerTls(ConfigModel):
+    """TLS towards clients."""
+
+    cert_file: Path
+    key_file: Path | None = None
+    key_password: SecretStr | None = None
+    client_ca_file: Path | None = None
+    """When set, clients must present a certificate that this authority signed."""
+
+
+class OAuth(ConfigModel):
+    """Where the gateway's own OAUTHBEARER token comes from: a file, or client credentials."""
+
+    token_file: Path | None = None
+    token_url: str | None = None
+    client_id: str | None = None
+    client_secret: SecretStr | None = None
+    scope: str | None = None
+
+
+class KafkaSettings(ConfigModel):
+    """How the brokers are reached, and the gateway's own login."""
+
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "PLAIN"
+    username: str | None = None
+    password: SecretStr | None = None
+    oauth: OAuth | None = None
+    ca_file: Path | None = None
+    verify_hostname: bool = True
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    key_password: SecretStr | None = None
+    lend_certificate_to_clients: bool = False
+    """Present `cert_file` on relayed connections too, giving every client the gateway's rights."""
+    timeout_ms: Positive = 10_000
+    """How long the gateway's own reads and writes may take before they count as an outage."""
+
+
+class ApiUser(ConfigModel):
+    username: str
+    password: SecretStr
+    admin: bool = False
+
+
+class Settings(ConfigModel):
+    bootstrap: str | None = None
+    """`HOST:PORT`, or several with commas."""
+    embedded: bool = False
+    plugins: tuple[Path, ...] = ()
+    bind: str = "127.0.0.1"
+    advertised_host: str | None = None
+    port: Port = 6969
+    min_broker_id: int = Field(default=0, ge=0)
+    http_port: Port = 8888
+    http_bind: str | None = None
+    audit_log: Path | None = None
+    audit_topic: TopicName | None = None
+    workers: Positive = 1
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    shutdown_timeout_ms: Positive = 20_000
+    unacknowledged_wait_ms: Positive = 30_000
+    """How long an acks=0 request waits out a fault of the gateway before it is lost."""
+    oauth_user_claim: str = "sub"
+    rules_topic: TopicName = "_dqgate_rules"
+    api_users: tuple[ApiUser, ...] = ()
+    journal: JournalSettings = JournalSettings()
+    limits: Limits = Limits()
+    tls: ListenerTls | None = None
+    kafka: KafkaSettings = KafkaSettings()

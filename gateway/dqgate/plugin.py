@@ -1,0 +1,245 @@
+"""The public interface: what a plugin implements, and what it is given.
+
+A plugin is a config model and a `judge` method. It says which records are invalid and why. The
+gateway decides what follows from that, so a plugin knows nothing of sockets, sequence numbers or
+dead letters.
+"""
+
+from __future__ import annotations
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, ClassVar, Generic, Literal, Protocol, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic.alias_generators import to_camel
+
+__all__ = [
+    "Action",
+    "Batch",
+    "ConfigError",
+    "ConfigModel",
+    "Context",
+    "Masking",
+    "NewRecord",
+    "Plugin",
+    "PluginConfig",
+    "Reason",
+    "Record",
+    "Severity",
+    "TopicName",
+    "Unavailable",
+    "Verdict",
+    "Violation",
+]
+
+
+class ConfigError(Exception):
+    """Bad configuration or usage. The message says what is wrong, where, and what to do."""
+
+
+class Unavailable(Exception):
+    """Something that the gateway depends on is out of reach. It is never the record's fault."""
+
+
+class Record(Protocol):
+    """One Kafka record. Null differs from empty, and header names can repeat."""
+
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes | None: ...
+    @property
+    def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
+    @property
+    def timestamp(self) -> int: ...
+
+
+@dataclass(frozen=True, slots=True)
+class NewRecord:
+    """A record made in Python, such as a rewrite."""
+
+    key: bytes | None = None
+    value: bytes | None = None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+    timestamp: int = 0
+
+
+@dataclass(slots=True)
+class Batch:
+    """Records bound for one partition, as the earlier plugins left them."""
+
+    topic: str
+    partition: int
+    records: Sequence[Record]
+    offsets: Sequence[int]
+    """Each record's index in the batch as the producer sent it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """One condition that a record failed."""
+
+    condition: str
+    """Such as `age > 18`. It goes into logs and metric labels, so it holds no record data."""
+    detail: str = ""
+    """Such as `age is 12`. Only the producer and the dead letter see it."""
+    quotes: tuple[str, ...] | None = None
+    """The dotted paths, without array indexes, of the value's fields that `detail` reveals.
+
+    `""` is the whole value and None means unknown. On a topic with masks, a detail that may
+    reveal a masked field is withheld.
+    """
+
+    def __str__(self) -> str:
+        return f"{self.condition}: {self.detail}" if self.detail else self.condition
+
+
+class Severity(enum.Enum):
+    """How a violation relates to the configured action."""
+
+    NORMAL = enum.auto()
+    """The action decides."""
+    ADVISORY = enum.auto()
+    """Reported, and forwarded even under a blocking action."""
+    WITHHOLD = enum.auto()
+    """Never forwarded, whatever the action: a record that couldn't be masked."""
+
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    index: int
+    """Into `Batch.records`."""
+    reasons: Sequence[Reason]
+    severity: Severity = Severity.NORMAL
+
+
+@dataclass(slots=True)
+class Verdict:
+    """What a plugin found. Indexes are into `Batch.records`; `Verdict()` means all valid."""
+
+    violations: Sequence[Violation] = ()
+    """At most one per record, in ascending order."""
+    rewrites: Mapping[int, Record] = field(default_factory=dict)
+    """Replacements. They must be deterministic, so that a retry writes the same record."""
+    unjudged: Sequence[int] = ()
+    """Records that an outage kept from being judged. Raising `Unavailable` means all of them."""
+    fault: str = ""
+    """What kept them from it. It is logged, so it holds no record data."""
+
+
+class Masking(Protocol):
+    """A topic's masks, which also cover the dead letters and reasons of every other plugin."""
+
+    @property
+    def covers_dead_letters(self) -> bool: ...
+
+    def hides(self, path: str) -> bool:
+        """Whether quoting this field, in the form of `Reason.quotes`, reveals masked data."""
+
+    async def mask(self, records: Sequence[Record]) -> Sequence[Record]:
+        """Mask records as the producer sent them, leaving out whatever can't be masked.
+
+        Raises `Unavailable` during an outage.
+        """
+
+
+class Action(enum.StrEnum):
+    BLOCK_WHOLE_BATCH = "BLOCK_WHOLE_BATCH"
+    BLOCK_ONLY_INVALID_RECORDS = "BLOCK_ONLY_INVALID_RECORDS"
+    AUDIT_LOG_ONLY = "AUDIT_LOG_ONLY"
+    THROTTLE = "THROTTLE"
+    MARK = "MARK"
+
+    @property
+    def blocks(self) -> bool:
+        return self in (Action.BLOCK_WHOLE_BATCH, Action.BLOCK_ONLY_INVALID_RECORDS)
+
+
+TopicName = Annotated[str, StringConstraints(pattern=r"^[a-zA-Z0-9._-]{1,249}$")]
+
+
+class ConfigModel(BaseModel):
+    """A block of configuration: camelCase keys in files, and no unknown ones."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+        validate_by_name=True,
+    )
+
+
+class PluginConfig(ConfigModel):
+    """The keys that every plugin takes. Subclass it to add your own."""
+
+    action: Action = Action.BLOCK_WHOLE_BATCH
+    dead_letter_topic: TopicName | None = None
+    add_error_header: bool = True
+    throttle_time_ms: int = Field(default=100, ge=0, le=60_000)
+    when_all_invalid: Literal["acknowledge", "reject"] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """Where a plugin was configured."""
+
+    name: str
+    warn: Callable[[str], None]
+    """Tells the operator, at load or later."""
+    resolve_path: Callable[[str], Path]
+    """The only way to reach a file that the config names.
+
+    The path is relative to the plugin file, and a change under it reloads the plugin. For a rule
+    that came through the API this raises `ConfigError`: an API user may not read our files.
+    """
+
+
+ConfigT = TypeVar("ConfigT", bound=PluginConfig)
+
+
+class Plugin(ABC, Generic[ConfigT]):
+    """Register a subclass in the `dqgate.plugins` entry-point group, under its `pluginClass`.
+
+    The constructor may run on another thread, with no event loop. It raises `ConfigError` for a
+    config that it can't enforce.
+    """
+
+    config_model: ClassVar[type[PluginConfig]] = PluginConfig
+
+    def __init__(self, config: ConfigT, context: Context) -> None:
+        self.config = config
+        self.context = context
+
+    def guards(self, topic: str) -> bool:
+        """Whether to judge this topic. The answer is remembered."""
+        return True
+
+    @abstractmethod
+    def judge(self, batch: Batch) -> Verdict | Awaitable[Verdict]:
+        """Judge a batch without blocking.
+
+        A plugin that must fetch something first returns an awaitable, and no later request of
+        that connection overtakes it. A very large batch arrives in several parts.
+        """
+
+    @property
+    def error_message(self) -> str:
+        """The `X-ERROR-MSG` header of this plugin's dead letters."""
+        return f"Message does not satisfy the rule [{self.context.name}]"
+
+    @property
+    def passes_unjudged(self) -> bool:
+        """Whether records that an outage left unjudged are forwarded, not retried."""
+        return not self.config.action.blocks
+
+    def masking(self, topic: str) -> Masking | None:
+        """The masks that this plugin applies to the topic, if any."""
+        return None
+
+    async def close(self) -> None:  # noqa: B027 - most plugins hold nothing
+        """Release connections. Called when the plugin is replaced or the gateway stops."""

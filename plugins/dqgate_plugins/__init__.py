@@ -1,0 +1,1 @@
+"""The built-in plugins, one module each, found by entry point like anyone else's."""
