@@ -241,5 +241,5 @@ class Plugin(ABC, Generic[ConfigT]):
         """The masks that this plugin applies to the topic, if any."""
         return None
 
-    async def close(self) -> None:  # noqa: B027 - most plugins hold nothing
+    async def close(self) -> None:
         """Release connections. Called when the plugin is replaced or the gateway stops."""
