@@ -1,0 +1,289 @@
+"""The one catalog model, whichever form the project was written in.
+
+It is plain data. A loader refuses only what it can't represent; whether a project makes sense
+(a dependency exists, a scale fits its precision) is for the lint to say, so names may repeat and
+references may dangle. Absent text is `""` and absent collections are empty.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+TOPIC_TYPE = "kafka.topic"
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    path: Path
+    """Absolute."""
+    line: int = 1
+
+    def __str__(self) -> str:
+        """As a compiler prints it: relative to the working directory, when it lies below that."""
+        here = Path.cwd()
+        path = self.path.relative_to(here) if self.path.is_relative_to(here) else self.path
+        return f"{path}:{self.line}"
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something odd that didn't stop the project from loading, such as an unknown key."""
+
+    location: Location
+    message: str
+    pipeline: str = ""
+    asset: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.message}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sql:
+    text: str
+    location: Location
+    """Of the text's first line."""
+    dialect: str = ""
+    """By sqlglot's name for it; `""` is sqlglot's generic SQL."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reclassification:
+    source: str
+    """`from`: a label such as `PII.name`, `PII.*`, or `""` for none."""
+    target: str = ""
+    """`to`; `""` removes the label."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Classifier:
+    name: str
+    location: Location
+    labels: tuple[str, ...] = ()
+    """Unqualified: `name`, for `PII.name`."""
+    description: str = ""
+    propagate: bool = True
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Function:
+    """What an SQL function, or the mask of the same name, does to labels."""
+
+    name: str
+    location: Location
+    reclassify: tuple[Reclassification, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Query:
+    """A check or a report over the information schema."""
+
+    name: str
+    kind: Literal["check", "report"]
+    sql: Sql
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Mask:
+    method: str
+    location: Location
+    parameter: str | None = field(default=None, repr=False)
+    """A secret, for `hmac`."""
+
+    def __str__(self) -> str:
+        """The mask as written, without any secret."""
+        if self.parameter is None or self.method == "hmac":
+            return self.method
+        return f"{self.method}:{self.parameter}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Check:
+    name: str
+    location: Location
+    value: Any = None
+    """None, a bool, int, Decimal or str, or a list of those. Dates stay text."""
+    blocking: bool = True
+    description: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CustomCheck:
+    name: str
+    location: Location
+    query: str = ""
+    value: int = 0
+    """What the query must return, unless `count` is set."""
+    count: int | None = None
+    """How many rows it must return."""
+    blocking: bool = True
+    description: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ColumnReference:
+    """A foreign key, or a column's declared upstream."""
+
+    table: str
+    column: str
+    location: Location
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Column:
+    name: str
+    """In a contract, a dotted path."""
+    location: Location
+    type: str = ""
+    description: str = ""
+    source_column: str = ""
+    mask: Mask | None = None
+    checks: tuple[Check, ...] = ()
+    primary_key: bool = False
+    nullable: bool = True
+    default: str | None = None
+    """An SQL expression, as written."""
+    precision: int | None = None
+    scale: int | None = None
+    length: int | None = None
+    collation: str = ""
+    foreign_key: ColumnReference | None = None
+    update_on_merge: bool = False
+    merge_sql: str = ""
+    upstreams: tuple[ColumnReference, ...] = ()
+    classifiers: tuple[str, ...] = ()
+    reclassify: tuple[Reclassification, ...] = ()
+    owner: str = ""
+    tags: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+    meta: Mapping[str, str] = field(default_factory=dict)
+    extends: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Upstream:
+    """One entry of `depends`."""
+
+    value: str
+    location: Location
+    type: Literal["asset", "uri"] = "asset"
+    """`uri` is an asset of another pipeline."""
+    mode: str = "full"
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Materialization:
+    type: str = ""
+    strategy: str = ""
+    partition_by: str = ""
+    cluster_by: tuple[str, ...] = ()
+    incremental_key: str = ""
+    incremental_predicate: str = ""
+    time_granularity: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Asset:
+    """A topic or a table. For an SDF table, `name` is the whole `catalog.schema.table`."""
+
+    name: str
+    location: Location
+    type: str = ""
+    description: str = ""
+    owner: str = ""
+    tags: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+    meta: Mapping[str, str] = field(default_factory=dict)
+    tier: int = 0
+    uri: str = ""
+    columns: tuple[Column, ...] = ()
+    custom_checks: tuple[CustomCheck, ...] = ()
+    upstreams: tuple[Upstream, ...] = ()
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    materialization: Materialization = Materialization()
+    sql: Sql | None = None
+    """The query, or the CREATE TABLE, that defines it."""
+    classifiers: tuple[str, ...] = ()
+    reclassify: tuple[Reclassification, ...] = ()
+    purpose: str = "model"
+    origin: str = "local"
+    other_locations: tuple[Location, ...] = ()
+    """Further files that describe it."""
+    connection: str = ""
+    image: str = ""
+    instance: str = ""
+    start_date: str = ""
+    retries: int | None = None
+    extends: tuple[str, ...] = ()
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The keys that only concern running it (`secrets`, `hooks`, ...), as plain values."""
+
+    @property
+    def topic(self) -> str | None:
+        """The topic that this asset is the contract for, if it is a contract."""
+        return (self.parameters.get("topic") or self.name) if self.type == TOPIC_TYPE else None
+
+    @property
+    def renames_columns(self) -> bool:
+        """Whether `source_column` takes effect."""
+        return self.parameters.get("enforce_schema", "").lower() == "true"
+
+    def column(self, name: str) -> Column | None:
+        return next((column for column in self.columns if column.name == name), None)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pipeline:
+    """A folder of assets. An SDF workspace is one pipeline."""
+
+    name: str
+    location: Location
+    assets: tuple[Asset, ...] = ()
+    owner: str = ""
+    tags: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+    meta: Mapping[str, str] = field(default_factory=dict)
+    schedule: str = ""
+    start_date: str = ""
+    retries: int | None = None
+    concurrency: int = 0
+    notifications: Mapping[str, Any] = field(default_factory=dict)
+    """By kind (`slack`, `ms_teams`, ...), each a list of channels."""
+    metadata_push: Mapping[str, Any] = field(default_factory=dict)
+    default_connections: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    """By name, each a JSON Schema with a `default`."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The other keys (`catchup`, `agent`, ...), as plain values."""
+
+    def asset(self, name: str) -> Asset | None:
+        return self._assets_by_name.get(name)
+
+    @cached_property
+    def _assets_by_name(self) -> dict[str, Asset]:
+        return {asset.name: asset for asset in reversed(self.assets)}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Project:
+    path: Path
+    """The absolute path that was asked for: a project, a pipeline or one asset's file."""
+    pipelines: tuple[Pipeline, ...]
+    """Each with all its assets, even when one was asked for, so that references resolve."""
+    focus: Asset | None = None
+    """The asset that was asked for, if it was just one."""
+    classifiers: tuple[Classifier, ...] = ()
+    functions: tuple[Function, ...] = ()
+    queries: tuple[Query, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+
+    def assets(self) -> Iterator[tuple[Pipeline, Asset]]:
+        """The assets that were asked for."""
+        for pipeline in self.pipelines:
+            for asset in pipeline.assets:
+                if self.focus is None or asset is self.focus:
+                    yield pipeline, asset
