@@ -1,0 +1,102 @@
+"""`dqgate run`: serve."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dqgate.config.settings import Settings
+from dqgate.config.sources import load_settings
+from dqgate.plugin import ConfigError
+
+_PATH = click.Path(path_type=Path)
+_PORT = click.IntRange(1, 65535)
+
+
+def _help(text: str, setting: str) -> str:
+    # Click must not apply the default itself, or it would beat the environment and the file.
+    return f"{text}  [default: {Settings.model_fields[setting].default}]"
+
+
+@click.command("run")
+@click.option("--bootstrap", metavar="HOST:PORT", help="The Kafka cluster; several with commas.")
+@click.option("--embedded", is_flag=True, help="Use an in-memory broker in place of --bootstrap.")
+@click.option("--plugins", type=_PATH, multiple=True, help="A plugin file or folder. May repeat.")
+@click.option("--config", type=_PATH, metavar="FILE", help="A settings file, in YAML or JSON.")
+@click.option("--bind", metavar="HOST", help=_help("The address to listen on.", "bind"))
+@click.option("--advertised-host", metavar="HOST", help="The name that clients reach us by.")
+@click.option("--port", type=_PORT, metavar="PORT", help=_help("The bootstrap port.", "port"))
+@click.option(
+    "--min-broker-id",
+    type=click.IntRange(min=0),
+    metavar="ID",
+    help=_help("Broker N is served on port + N - ID.", "min_broker_id"),
+)
+@click.option(
+    "--http-port", type=_PORT, metavar="PORT", help=_help("Health, metrics, API.", "http_port")
+)
+@click.option("--http-bind", metavar="HOST", help="The address for HTTP.  [default: as --bind]")
+@click.option(
+    "--audit-log", type=_PATH, metavar="FILE", help="Write audit events here, not to stdout."
+)
+@click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help=_help("Processes that share the ports.", "workers"),
+)
+def command(config: Path | None, **flags: Any) -> None:
+    """Serve: judge records on their way to Kafka, and relay everything else.
+
+    Flags beat the environment, which beats the --config file.
+    """
+    settings = _settings(config, flags)
+
+    from dqgate import logs
+
+    logs.configure(settings.log_level)
+    with ExitStack() as stack:
+        if settings.embedded:
+            settings = _on_embedded_broker(settings, stack)
+        if settings.workers > 1:
+            from dqgate.workers import supervise
+
+            supervise(settings)
+        else:
+            from dqgate.server import serve
+
+            serve(settings)
+
+
+def _settings(config: Path | None, flags: dict[str, Any]) -> Settings:
+    given = {
+        name: value
+        for name, value in flags.items()
+        if value is not None and value is not False and value != ()
+    }
+    if "bootstrap" in given:
+        if "embedded" in given:
+            raise ConfigError("--embedded takes the place of --bootstrap: give only one of them")
+        given["embedded"] = False
+    settings = load_settings(config, given, os.environ)
+    if not (settings.bootstrap or settings.embedded):
+        raise ConfigError(
+            "no cluster to serve: give --bootstrap HOST:PORT, or --embedded to try dqgate"
+            " without Kafka"
+        )
+    return settings
+
+
+def _on_embedded_broker(settings: Settings, stack: ExitStack) -> Settings:
+    from dqgate.embedded import FIRST_BROKER_ID, embedded_cluster
+
+    changes: dict[str, object] = {
+        "bootstrap": stack.enter_context(embedded_cluster()),
+        # A login meant for a real cluster may be in the environment.
+        "kafka": Settings().kafka,
+    }
+    if "min_broker_id" not in settings.model_fields_set:
+        changes["min_broker_id"] = FIRST_BROKER_ID
+    return settings.model_copy(update=changes)
