@@ -1,0 +1,148 @@
+"""Plain JSON, read exactly and only as far as a projection asks.
+
+msgspec does the work. It skips unread fields without checking their UTF-8 or their depth, so
+those two are checked here, on the bytes.
+"""
+
+from __future__ import annotations
+
+import json
+from array import array
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
+from itertools import accumulate
+from types import GenericAlias
+from typing import Any
+
+import msgspec
+
+from dqgate.formats.projection import Projection, Shape, Undecodable, Value
+
+_nesting_limit = 256
+
+_CHUNK = 1 << 16
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_LONGEST_INT = 4000
+_DECODING_ERRORS = (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError)
+_check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+def set_nesting_limit(levels: int) -> None:
+    """Set how deep a key or value may nest, for every reader in this process."""
+    global _nesting_limit
+    _nesting_limit = levels
+
+
+def nesting_limit() -> int:
+    return _nesting_limit
+
+
+class JsonReader:
+    """Reads JSON payloads into the shape of one projection."""
+
+    def __init__(self, projection: Projection) -> None:
+        self._projection = projection
+        try:
+            self._decode = msgspec.json.Decoder(_type_of(projection), float_hook=Decimal).decode
+        except ValueError:
+            # msgspec takes no field name with a quote, a backslash or a control character.
+            self._decode = self._decode_in_full
+
+    def read(self, payload: bytes) -> Shape:
+        """Raises `Undecodable`."""
+        if not payload.isascii():
+            payload = payload.removeprefix(BOM_UTF8)
+            decode_text(payload)
+        if len(payload) > 2 * _nesting_limit and _nests_too_deeply(payload):
+            raise _too_deep()
+        try:
+            return self._decode(payload)
+        except _DECODING_ERRORS:
+            return self._decode_in_full(payload)
+
+    def read_leading(self, payloads: Sequence[bytes | None]) -> list[Shape]:
+        """The shapes of the payloads, up to the first that needs `read` or is no JSON.
+
+        This is the usual path of a whole batch, so every loop in it runs in C.
+        """
+        shapes: list[Shape] = []
+        # `extend` keeps what it had appended when the iterator raises. A null is a TypeError.
+        with suppress(TypeError, Undecodable, *_DECODING_ERRORS):
+            shapes.extend(map(self._decode, payloads))  # type: ignore[arg-type]
+        decoded: Sequence[bytes] = payloads[: len(shapes)]  # type: ignore[assignment]
+        return shapes if _all_sound(decoded) else []
+
+    def _decode_in_full(self, payload: bytes) -> Shape:
+        """For a field of an unexpected kind or a very long integer, and to name a fault."""
+        try:
+            _check_syntax(payload)
+            value: Value = json.loads(payload.decode(), parse_float=Decimal, parse_int=_integer)
+        except RecursionError:
+            raise _too_deep() from None
+        except ArithmeticError:
+            raise Undecodable("holds a number with an exponent beyond 10^18") from None
+        except (msgspec.DecodeError, ValueError) as error:
+            cause = str(error).removeprefix("JSON is malformed: ") if payload else "it is empty"
+            raise Undecodable(f"is not JSON: {cause[:1].lower()}{cause[1:]}") from None
+        return self._projection.project(value)
+
+
+def decode_text(payload: bytes) -> str:
+    """Raises `Undecodable`."""
+    try:
+        return payload.decode()
+    except UnicodeDecodeError as error:
+        raise Undecodable(f"is not valid UTF-8 (byte {error.start})") from None
+
+
+def _type_of(projection: Projection) -> Any:
+    if projection.elements is not None:
+        return GenericAlias(list, _type_of(projection.elements)) | None
+    if projection.whole:
+        return Any
+    names = {projection.attribute(name): name for name in projection.fields}
+    fields = [(slot, _type_of(projection.fields[name]), None) for slot, name in names.items()]
+    return msgspec.defstruct("Row", fields, rename=names, gc=False) | None
+
+
+def _integer(digits: str) -> int | Decimal:
+    # Making an int takes quadratic time, and Python refuses to beyond 4,300 digits.
+    return int(digits) if len(digits) <= _LONGEST_INT else Decimal(digits)
+
+
+def _too_deep() -> Undecodable:
+    return Undecodable(f"is nested more than {_nesting_limit} levels deep")
+
+
+def _all_sound(payloads: Sequence[bytes]) -> bool:
+    """Whether all these JSON documents are valid UTF-8 and within the nesting limit."""
+    if not all(map(bytes.isascii, payloads)):
+        try:
+            all(map(bytes.decode, payloads))
+        except UnicodeDecodeError:
+            return False
+    # Each level takes two brackets, so a short document can't be too deep.
+    short = 2 * _nesting_limit
+    if max(map(len, payloads), default=0) <= short:
+        return True
+    return not any(map(_nests_too_deeply, [p for p in payloads if len(p) > short]))
+
+
+def _nests_too_deeply(payload: bytes) -> bool:
+    if payload.count(b"{") + payload.count(b"[") <= _nesting_limit:
+        return False
+    unescaped = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = unescaped.translate(_DEPTH_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
+    depth = in_string = 0
+    # In chunks, so that a payload made of quotes doesn't become millions of pieces at once.
+    for start in range(0, len(structure), _CHUNK):
+        pieces = structure[start : start + _CHUNK].split(b'"')
+        steps = array("b", b"".join(pieces[in_string::2]))
+        if max(accumulate(steps, initial=depth)) > _nesting_limit:
+            return True
+        depth += sum(steps)
+        in_string = (in_string + len(pieces) - 1) % 2
+    return False

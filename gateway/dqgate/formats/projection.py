@@ -1,0 +1,116 @@
+"""Which fields a rule reads, and the shape in which every reader returns them.
+
+A reader, of any format, is made for one `Projection` and returns its *shape*:
+
+    projection            shape
+    whole                 a plain `Value`
+    with `fields`         `projection.row(*shapes of the fields, in order)`, or None
+    with `elements`       a list of the elements' shapes, or None
+
+None stands for null, for a missing field, and for data of another kind, such as a number where
+the rule expects an object. So a rule can follow a path with no test but `is None`.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import cache
+from typing import Any, Final, TypeAlias
+
+import msgspec
+
+Value: TypeAlias = (
+    "bool | int | Decimal | float | str | bytes | date | time | datetime"
+    " | list[Value] | dict[str, Value] | None"
+)
+"""What a field can hold. Each is of exactly that class, never a subclass.
+
+- A JSON number is an `int`, or a `Decimal` if it has a fraction, an exponent or thousands of
+  digits. A `Decimal` is finite.
+- A `float` stands for the decimal number that `repr` shows. So a reader widens a 32-bit float
+  through its own shortest text: 19.99 must not become 19.989999771118164.
+- A `datetime` without a zone is in UTC. Enums and UUIDs are text.
+"""
+
+Shape: TypeAlias = Any
+
+
+class Each(enum.Enum):
+    EACH = "*"
+
+
+EACH: Final = Each.EACH
+"""The step `[*]`."""
+
+Path: TypeAlias = tuple[str | int | Each, ...]
+"""Steps from the root of a key or value: a field's name, an index from 0, or `EACH`."""
+
+
+class Undecodable(Exception):
+    """A payload that can't be read, which is the record's fault.
+
+    The message follows "the value" or "the key", as in `is not JSON: trailing characters`. It
+    quotes nothing from the payload.
+    """
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Projection:
+    """A tree of the fields to read. It has `fields` or `elements` or neither, never both.
+
+    Projections compare and hash by identity, so one can key a cache of readers.
+    """
+
+    fields: Mapping[str, Projection] = field(default_factory=dict)
+    elements: Projection | None = None
+
+    @classmethod
+    def of(cls, paths: Iterable[Path]) -> Projection:
+        """The least projection that holds the whole value at each path."""
+        members: dict[str, list[Path]] = {}
+        elements: list[Path] = []
+        for path in paths:
+            if not path:
+                return WHOLE
+            if isinstance(path[0], str):
+                members.setdefault(path[0], []).append(path[1:])
+            else:
+                elements.append(path[1:])
+        if elements:
+            return WHOLE if members else cls(elements=cls.of(elements))
+        return cls({name: cls.of(rest) for name, rest in members.items()})
+
+    @property
+    def whole(self) -> bool:
+        return not self.fields and self.elements is None
+
+    @property
+    def row(self) -> type[Any]:
+        """Makes the shape from positional arguments. Any class with its attributes will do."""
+        return _row(len(self.fields))
+
+    def attribute(self, name: str) -> str:
+        """The attribute of a row that holds this field: `f0` for the first, and so on."""
+        return f"f{list(self.fields).index(name)}"
+
+    def project(self, value: Value) -> Shape:
+        """The shape of a value that is already decoded in full."""
+        if self.fields:
+            if not isinstance(value, dict):
+                return None
+            return self.row(*[p.project(value.get(name)) for name, p in self.fields.items()])
+        if self.elements is not None:
+            return list(map(self.elements.project, value)) if isinstance(value, list) else None
+        return value
+
+
+WHOLE: Final = Projection()
+
+
+@cache
+def _row(width: int) -> type[Any]:
+    return msgspec.defstruct("Row", [(f"f{i}", Any, None) for i in range(width)], gc=False)
