@@ -1,0 +1,22 @@
+"""A record that was read back, and where it was found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class StoredRecord:
+    """Satisfies `dqgate.plugin.Record`."""
+
+    key: bytes | None = None
+    value: bytes | None = None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+    timestamp: int = 0
+    topic: str | None = None
+    """None when a file doesn't say."""
+    partition: int = 0
+    offset: int | None = None
+    line: int | None = None
+    """Counted from 1, for a record from a file."""
+    unreadable: str = ""
+    """Why a line that should be an envelope gave no record."""
