@@ -1,0 +1,99 @@
+"""Settings that are each valid, but can't work together."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from dqgate.config.problems import Key
+from dqgate.config.settings import KafkaSettings, Settings
+
+Problems = Iterator[tuple[Key, str]]
+
+_ADDRESS = re.compile(r"(\[[0-9a-fA-F:.%\w]+\]|[\w.-]+):(?P<port>[0-9]{1,5})")
+
+
+def inconsistencies(settings: Settings) -> Problems:
+    """Each problem's key and cause."""
+    yield from _addresses(settings)
+    yield from _login(settings.kafka)
+    yield from _broker_tls(settings.kafka)
+    yield from _api_users(settings)
+    yield from _missing_files(settings, ())
+    if settings.rules_topic == settings.journal.topic:
+        yield ("rulesTopic",), "must differ from journal.topic"
+    if settings.audit_topic in (settings.rules_topic, settings.journal.topic):
+        yield ("auditTopic",), "must differ from rulesTopic and journal.topic"
+
+
+def _addresses(settings: Settings) -> Problems:
+    if settings.bootstrap is None:
+        if not settings.embedded:
+            yield (), "no cluster is named; give --bootstrap HOST:PORT, or try --embedded"
+    elif settings.embedded:
+        yield ("embedded",), "takes the place of bootstrap; give only one of them"
+    else:
+        matches = [_ADDRESS.fullmatch(address) for address in settings.bootstrap.split(",")]
+        if not all(match and 0 < int(match["port"]) < 65536 for match in matches):
+            yield ("bootstrap",), "should be HOST:PORT, or several with commas"
+    if settings.port == settings.http_port:
+        yield ("httpPort",), f"must differ from port, which is also {settings.port}"
+    if settings.advertised_host in ("0.0.0.0", "::", ""):
+        yield ("advertisedHost",), "should be a name or address that clients can connect to"
+    elif settings.advertised_host and settings.advertised_host.count(":") == 1:
+        yield ("advertisedHost",), "should be a host alone, with no scheme or port"
+
+
+def _login(kafka: KafkaSettings) -> Problems:
+    if not kafka.security_protocol.startswith("SASL"):
+        if kafka.username or kafka.password or kafka.oauth:
+            yield (
+                ("kafka", "securityProtocol"),
+                f"{kafka.security_protocol} ignores the login that is given; "
+                "use SASL_SSL or SASL_PLAINTEXT",
+            )
+    elif kafka.sasl_mechanism == "OAUTHBEARER":
+        oauth = kafka.oauth
+        if oauth is None or (oauth.token_file is None) == (oauth.token_url is None):
+            yield ("kafka", "oauth"), "OAUTHBEARER needs either tokenFile or tokenUrl"
+        elif oauth.token_url and not (oauth.client_id and oauth.client_secret):
+            yield ("kafka", "oauth"), "tokenUrl needs clientId and clientSecret"
+    elif not (kafka.username and kafka.password):
+        yield (
+            ("kafka", "securityProtocol"),
+            f"{kafka.security_protocol} needs a login for the gateway itself; "
+            "set kafka.username and kafka.password, or KAFKA_SASL_JAAS_CONFIG",
+        )
+
+
+def _broker_tls(kafka: KafkaSettings) -> Problems:
+    if not kafka.security_protocol.endswith("SSL") and (kafka.ca_file or kafka.cert_file):
+        yield (
+            ("kafka", "securityProtocol"),
+            f"{kafka.security_protocol} ignores the certificates that are given; "
+            "use SSL or SASL_SSL",
+        )
+    if kafka.cert_file is None and (kafka.key_file or kafka.lend_certificate_to_clients):
+        yield ("kafka", "certFile"), "is required with keyFile or lendCertificateToClients"
+
+
+def _api_users(settings: Settings) -> Problems:
+    counts = Counter(user.username for user in settings.api_users)
+    for index, user in enumerate(settings.api_users):
+        if not user.username or ":" in user.username:
+            yield ("apiUsers", index, "username"), "can't be empty or hold a colon"
+        elif counts.pop(user.username, 1) > 1:
+            yield ("apiUsers", index, "username"), f"{user.username!r} is given twice"
+        if not user.password:
+            yield ("apiUsers", index, "password"), "can't be empty"
+
+
+def _missing_files(model: BaseModel, under: Key) -> Problems:
+    for name, field in type(model).model_fields.items():
+        key, value = (*under, field.alias or name), getattr(model, name)
+        if isinstance(value, BaseModel):
+            yield from _missing_files(value, key)
+        elif isinstance(value, Path) and name.endswith("_file") and not value.is_file():
+            yield key, f"no such file: {value}"

@@ -1,0 +1,114 @@
+"""JSON and YAML documents. A repeated key is an error, and no error quotes the source text."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from dqgate.config.files import read_text
+from dqgate.plugin import ConfigError
+
+YAML_SUFFIXES = (".yaml", ".yml")
+SUFFIXES = (".json", *YAML_SUFFIXES)
+
+_BLANK = re.compile(r"[ \t\n]*")
+_LOOKALIKES = {
+    "\u00a0": "a no-break space; use a plain space",
+    "\u200b": "a zero-width space; delete it",
+    "\ufeff": "a byte order mark; delete it",
+    "\u201c": 'a curly quote; use "',
+    "\u201d": 'a curly quote; use "',
+    "'": 'a single quote; use "',
+    "/": "a comment, which JSON doesn't allow; use YAML",
+    "#": "a comment, which JSON doesn't allow; use YAML",
+}
+
+
+def read_documents(path: Path) -> list[Any]:
+    """Every document in the file that isn't empty."""
+    text = read_text(path)
+    suffix = path.suffix.lower()
+    if suffix == ".json" or (suffix not in YAML_SUFFIXES and text.lstrip().startswith(("{", "["))):
+        return parse_json(text, str(path))
+    return parse_yaml(text, str(path))
+
+
+def parse_json(text: str, where: str) -> list[Any]:
+    """The JSON values in `text`, one after another."""
+
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise ConfigError(f"{where}: the key {key!r} is given twice")
+            found[key] = value
+        return found
+
+    # Not strict, so that a long statement may be broken over lines.
+    decoder = json.JSONDecoder(object_pairs_hook=mapping, strict=False)
+    documents, position = [], 0
+    try:
+        while (position := _skip_blanks(text, position)) < len(text):
+            document, position = decoder.raw_decode(text, position)
+            documents.append(document)
+    except json.JSONDecodeError as error:
+        raise ConfigError(
+            f"{where}: line {error.lineno}, column {error.colno}: "
+            f"not valid JSON: {_json_cause(error)}"
+        ) from None
+    except (RecursionError, ValueError):
+        raise ConfigError(f"{where}: nested too deeply, or holds too long a number") from None
+    return documents
+
+
+def parse_yaml(text: str, where: str, *, only_text: bool = False) -> list[Any]:
+    """The YAML documents in `text`. With `only_text`, `007` and `true` stay as they are spelt."""
+    try:
+        documents = list(YAML(typ="base" if only_text else "safe", pure=True).load_all(text))
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        raise ConfigError(
+            f"{where}: line {mark.line + 1}, column {mark.column + 1}: "
+            f"not valid YAML: {_yaml_cause(error)}"
+        ) from None
+    except (YAMLError, RecursionError, ValueError, TypeError):
+        raise ConfigError(
+            f"{where}: not valid YAML: it holds a control character, an impossible date or "
+            "number, or too much nesting"
+        ) from None
+    return [document for document in documents if document is not None]
+
+
+def _skip_blanks(text: str, position: int) -> int:
+    blanks = _BLANK.match(text, position)
+    return blanks.end() if blanks else position
+
+
+def _json_cause(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 1]
+    if not error.doc[error.pos :].strip() or error.msg.startswith("Unterminated"):
+        return "it ends too early"
+    if found in _LOOKALIKES:
+        return f"found {_LOOKALIKES[found]}"
+    if "trailing comma" in error.msg or (
+        found in "]}" and error.doc[: error.pos].rstrip().endswith(",")
+    ):
+        return "remove the comma after the last item"
+    if "escape" in error.msg:
+        return "write a backslash twice"
+    return error.msg[0].lower() + error.msg[1:]
+
+
+def _yaml_cause(error: MarkedYAMLError) -> str:
+    problem = str(error.problem or error.context)
+    if isinstance(error, DuplicateKeyError):
+        return problem.partition(" with value")[0]
+    if "\\t" in problem:
+        return "found a tab; indent with spaces"
+    if "alias" in problem or "tag" in problem:
+        return "a value that starts with * or ! needs quotes"
+    return problem

@@ -1,0 +1,100 @@
+"""From a definition to a working plugin, and the limits on a rule that came through the API."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dqgate.config.problems import key_name, validate
+from dqgate.config.variables import VARIABLE, Expansion
+from dqgate.plugin import ConfigError, Context
+from dqgate.rules.classes import find_plugin
+from dqgate.rules.definition import Definition
+from dqgate.rules.fingerprint import Fingerprint, fingerprint
+from dqgate.rules.ruleset import Rule
+
+API_VARIABLE_PREFIX = "DQGATE_RULE_"
+
+Warn = Callable[[str], None]
+Watched = dict[Path, Fingerprint]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Compiled:
+    definition: Definition
+    rule: Rule
+    watched: Watched
+    """The paths that the plugin asked for, as they were just before it could read them."""
+    conceal: Callable[[str], str]
+    """Puts variables' names in place of their values."""
+
+    def stands_for(self, definition: Definition) -> bool:
+        """Whether compiling `definition` now would give the same plugin."""
+        return definition == self.definition and all(
+            fingerprint(path) == seen for path, seen in self.watched.copy().items()
+        )
+
+
+def compile_rule(
+    definition: Definition, warn: Warn, on_path: Callable[[Path], None] | None = None
+) -> Compiled:
+    """`on_path` hears of each path that the plugin asks for, even if it then fails."""
+    where, spec, file = definition.where, definition.spec, definition.file
+    config_key = (*definition.spec_key, "config")
+    try:
+        plugin_type = find_plugin(spec.plugin_class)
+    except ConfigError as error:
+        key = key_name((*definition.spec_key, "pluginClass"))
+        raise ConfigError(f"{where}: {key}: {error}") from error
+
+    if file is None:
+        _refuse_variables_in_statement(definition)
+    expansion = Expansion(os.environ, where, "" if file else API_VARIABLE_PREFIX)
+    expanded = expansion.expand(spec.config, config_key)
+    watched: Watched = {}
+
+    def resolve_path(name: str) -> Path:
+        if file is None:
+            raise ConfigError("a rule set through the API can't name a file; use a plugin file")
+        # Links stay unresolved, so that the path still leads somewhere after a ConfigMap swap.
+        path = (file.parent / name).absolute()
+        watched.setdefault(path, fingerprint(path))
+        if on_path:
+            on_path(path)
+        return path
+
+    context = Context(
+        definition.name, lambda text: warn(f"{where}: {expansion.conceal(text)}"), resolve_path
+    )
+    try:
+        config = validate(plugin_type.config_model, expanded, "", config_key)
+        plugin = plugin_type(config, context)
+    except Exception as error:
+        cause = str(error) if isinstance(error, ConfigError) else f"the plugin failed: {error!r}"
+        cause = expansion.conceal(cause) if file else _safe_for_api(cause, expansion)
+        raise ConfigError(f"{where}: {cause}") from None
+    rule = Rule(
+        definition.name, spec.plugin_class, plugin, spec.priority, definition.scope.username
+    )
+    return Compiled(definition, rule, watched, expansion.conceal)
+
+
+def _refuse_variables_in_statement(definition: Definition) -> None:
+    statement = str(definition.spec.config.get("statement", ""))
+    if any(match["name"] for match in VARIABLE.finditer(statement)):
+        raise ConfigError(
+            f"{definition.where}: {key_name((*definition.spec_key, 'config', 'statement'))}: "
+            "can't use a variable in a rule set through the API, because metrics and dead "
+            "letters would show its value"
+        )
+
+
+def _safe_for_api(cause: str, expansion: Expansion) -> str:
+    """A plugin may quote a value in part, escaped or in another case, which `conceal` misses."""
+    cause = expansion.conceal(cause)
+    rest = VARIABLE.sub("", cause).casefold()
+    for name, value in expansion.used.items():
+        if any(word in rest for word in re.findall(r"\w{4,6}", value.casefold())):
+            return f"the config was refused; the cause is withheld, as it may quote ${{{name}}}"
+    return cause
