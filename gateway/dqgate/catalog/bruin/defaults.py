@@ -1,0 +1,32 @@
+"""Fills an asset's unset values from a pipeline's `default:` or from the glossary."""
+
+from dataclasses import replace
+
+from dqgate.catalog.bruin.nodes import Node
+
+_MERGED_BY_NAME = {"columns", "checks", "custom_checks"}
+_UNITED = {"tags", "domains", "extends", "depends", "classifiers", "upstreams", "secrets"}
+
+
+def with_defaults(node: Node, defaults: Node) -> Node:
+    """Mappings merge by key, columns and checks by name, and lists of labels as a union."""
+    if not node.is_set or node.content == "":
+        return defaults if defaults.is_set else node
+    if isinstance(node.content, dict) and isinstance(defaults.content, dict):
+        filled = {key: with_defaults(node[key], value) for key, value in defaults.content.items()}
+        return replace(node, content=node.content | filled)
+    if node.key in _MERGED_BY_NAME:
+        by_name = {_name(entry): entry for entry in defaults.elements()}
+        own = [with_defaults(e, by_name.pop(_name(e), Node(e.location))) for e in node.elements()]
+        return replace(node, content=[*own, *by_name.values()])
+    if node.key in _UNITED:
+        present = [entry.plain() for entry in node.elements()]
+        added = [entry for entry in defaults.elements() if entry.plain() not in present]
+        return replace(node, content=[*node.elements(), *added])
+    return node
+
+
+def _name(entry: Node) -> str:
+    if isinstance(entry.content, dict):
+        return entry["name"].text() or entry["extends"].text()
+    return entry.text()
