@@ -1,0 +1,1 @@
+"""What tests share: real Kafka, a gateway process, clients and faults. See docs/testing.md."""

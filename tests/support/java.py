@@ -1,0 +1,57 @@
+"""Apache Kafka's jars, and small Java programs compiled against them."""
+
+import os
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from tests.support.toolchain import built, missing, run
+
+POM = Path(__file__).parent / "jvm" / "pom.xml"
+KAFKA_VERSION = re.findall(r"<kafka.version>(.+?)<", POM.read_text())[0]
+
+_LIGHT = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xss512k")
+
+
+@cache
+def shortfall() -> str | None:
+    """Why Kafka can't run on this machine's Java, or None if it can."""
+    if absent := missing("java", "javac", "mvn"):
+        return f"{', '.join(absent)} not found on PATH"
+    banner = subprocess.run(["java", "-version"], capture_output=True, text=True).stderr
+    version = re.search(r'version "(\d+)', banner)
+    if version is None or int(version[1]) < 17:
+        return "the java on PATH is older than 17"
+    return None
+
+
+def kafka_classpath() -> str:
+    def resolve(folder: Path) -> None:
+        run("mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=lib", cwd=folder)
+
+    return str(built("kafka", [POM], resolve) / "lib" / "*")
+
+
+def command(main: str | Path, *, heap: str = "256m", full_jit: bool = False) -> list[str]:
+    """The command line for one of Kafka's own classes, or for a source file of ours.
+
+    By default the JVM is tuned to start fast and share two cores; `full_jit` is for measuring.
+    """
+    classpath = kafka_classpath()
+    if isinstance(main, Path):
+        javac = ("javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", classpath, main.name)
+        classes = built(f"java-{main.stem}", [main, POM], lambda folder: run(*javac, cwd=folder))
+        classpath, main = f"{classes}{os.pathsep}{classpath}", main.stem
+    return [
+        "java",
+        f"-Xmx{heap}",
+        *(() if full_jit else _LIGHT),
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+        "-Dorg.slf4j.simpleLogger.showDateTime=true",
+        "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
+        "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+        "-cp",
+        classpath,
+        main,
+    ]
