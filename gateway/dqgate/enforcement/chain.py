@@ -1,0 +1,201 @@
+"""Runs a topic's rules over one batch, and works out what their actions ask for.
+
+This causes no effect, so `dqgate test` judges with the same code as the wire.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import orjson
+import structlog
+
+from dqgate.plugin import (
+    Action,
+    Batch,
+    Masking,
+    NewRecord,
+    Reason,
+    Record,
+    Severity,
+    Unavailable,
+    Verdict,
+    Violation,
+)
+from dqgate.rules.ruleset import Rule
+
+MARK_HEADER = "conduktor.dataquality.violations"
+
+_PART_RECORDS = 2000
+"""A larger batch is judged in parts, and other connections get their turn in between."""
+_DETAIL_CHARACTERS = 300
+_WITHHELD = "the value is masked"
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One record's violation of one rule."""
+
+    rule: Rule
+    index: int
+    """In the batch as it was sent."""
+    reasons: tuple[Reason, ...]
+    action: Action
+    """What is really done with the record, which a violation's severity can change."""
+
+
+@dataclass(slots=True)
+class Tally:
+    """How many records a rule was shown, and how many of them an outage left unjudged."""
+
+    rule: Rule
+    seen: int
+    unjudged: int = 0
+
+
+@dataclass(slots=True)
+class Judgement:
+    """Every index is into `records`, the batch as it was sent."""
+
+    records: Sequence[Record]
+    tallies: list[Tally] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    rewrites: dict[int, Record] = field(default_factory=dict)
+    marks: dict[int, dict[str, list[str]]] = field(default_factory=dict)
+    dropped: set[int] = field(default_factory=set)
+    rejected: bool = False
+    """Whether the whole batch is refused."""
+
+
+async def judge(
+    rules: Sequence[Rule],
+    topic: str,
+    partition: int,
+    records: Sequence[Record],
+    *,
+    each_alone: bool = False,
+) -> Judgement:
+    """Run the rules in order, each over what the earlier ones left.
+
+    With `each_alone`, a record's verdict doesn't depend on its neighbours: a rejected batch
+    still shows its other records to the later rules.
+
+    Raises `Unavailable` if a rule can't judge and may not pass what it hasn't judged.
+    """
+    judgement = Judgement(records)
+    batch = Batch(topic, partition, records, range(len(records)))
+    for rule in rules:
+        verdict = await _ask(rule, batch)
+        judgement.tallies.append(Tally(rule, len(batch.records), len(verdict.unjudged)))
+        if verdict.unjudged and not rule.plugin.passes_unjudged:
+            raise Unavailable(verdict.fault or f"rule {rule.name} can't judge just now")
+        if not (verdict.violations or verdict.rewrites):
+            continue
+        _apply(judgement, rule, batch.offsets, verdict, maskings(rules, topic))
+        if rule is rules[-1] or (judgement.rejected and not each_alone):
+            break
+        left = [index for index in batch.offsets if index not in judgement.dropped]
+        if not left:
+            break
+        batch = Batch(topic, partition, [judgement.rewrites.get(i, records[i]) for i in left], left)
+    return judgement
+
+
+def maskings(rules: Sequence[Rule], topic: str) -> list[Masking]:
+    return [masking for rule in rules if (masking := rule.plugin.masking(topic)) is not None]
+
+
+async def _ask(rule: Rule, batch: Batch) -> Verdict:
+    if len(batch.records) > _PART_RECORDS:
+        return await _ask_in_parts(rule, batch)
+    try:
+        verdict = rule.plugin.judge(batch)
+        return verdict if isinstance(verdict, Verdict) else await verdict
+    except Unavailable as error:
+        fault = str(error)
+    except Exception as error:
+        # A plugin's bug is the gateway's fault too. Its message could quote a record.
+        fault = f"rule {rule.name} failed with {type(error).__name__}"
+        log.error("plugin failed", rule=rule.name, topic=batch.topic, exc_info=error)
+    return Verdict(unjudged=range(len(batch.records)), fault=fault)
+
+
+async def _ask_in_parts(rule: Rule, batch: Batch) -> Verdict:
+    violations: list[Violation] = []
+    rewrites: dict[int, Record] = {}
+    unjudged: list[int] = []
+    fault = ""
+    for start in range(0, len(batch.records), _PART_RECORDS):
+        part = slice(start, start + _PART_RECORDS)
+        verdict = await _ask(
+            rule, replace(batch, records=batch.records[part], offsets=batch.offsets[part])
+        )
+        violations += (
+            Violation(start + v.index, v.reasons, v.severity) for v in verdict.violations
+        )
+        rewrites.update((start + index, record) for index, record in verdict.rewrites.items())
+        unjudged += (start + index for index in verdict.unjudged)
+        fault = fault or verdict.fault
+        if unjudged and not rule.plugin.passes_unjudged:
+            break
+        await asyncio.sleep(0)
+    return Verdict(violations, rewrites, unjudged, fault)
+
+
+def _apply(
+    judgement: Judgement,
+    rule: Rule,
+    offsets: Sequence[int],
+    verdict: Verdict,
+    masks: Sequence[Masking],
+) -> None:
+    for position, record in verdict.rewrites.items():
+        judgement.rewrites[offsets[position]] = record
+    for violation in verdict.violations:
+        reasons = tuple(_fit_to_show(reason, masks) for reason in violation.reasons)
+        finding = Finding(rule, offsets[violation.index], reasons, _action(rule, violation))
+        judgement.findings.append(finding)
+        if finding.action.blocks:
+            judgement.dropped.add(finding.index)
+            judgement.rejected |= finding.action is Action.BLOCK_WHOLE_BATCH
+        elif finding.action is Action.MARK:
+            _mark(judgement, finding)
+    if len(judgement.dropped) == len(judgement.records):
+        config = rule.plugin.config
+        default = "acknowledge" if config.dead_letter_topic else "reject"
+        judgement.rejected |= (config.when_all_invalid or default) == "reject"
+
+
+def _action(rule: Rule, violation: Violation) -> Action:
+    config = rule.plugin.config
+    if violation.severity is Severity.ADVISORY and config.action.blocks:
+        return Action.AUDIT_LOG_ONLY
+    if violation.severity is Severity.WITHHOLD and not config.action.blocks:
+        # Nobody chose to lose records here: unless a dead letter keeps it, the producer is told.
+        if config.dead_letter_topic:
+            return Action.BLOCK_ONLY_INVALID_RECORDS
+        return Action.BLOCK_WHOLE_BATCH
+    return config.action
+
+
+def _fit_to_show(reason: Reason, masks: Sequence[Masking]) -> Reason:
+    quotes = reason.quotes
+    if reason.detail and any(quotes is None or any(map(mask.hides, quotes)) for mask in masks):
+        return Reason(reason.condition, _WITHHELD, ())
+    if len(reason.detail) > _DETAIL_CHARACTERS:
+        return replace(reason, detail=reason.detail[:_DETAIL_CHARACTERS] + "...")
+    return reason
+
+
+def _mark(judgement: Judgement, finding: Finding) -> None:
+    record = judgement.rewrites.get(finding.index, judgement.records[finding.index])
+    marks = judgement.marks.setdefault(finding.index, {})
+    earlier = (MARK_HEADER, orjson.dumps(marks))
+    headers = [header for header in record.headers if header != earlier]
+    marks[finding.rule.name] = [reason.condition for reason in finding.reasons]
+    headers.append((MARK_HEADER, orjson.dumps(marks)))
+    judgement.rewrites[finding.index] = NewRecord(
+        record.key, record.value, headers, record.timestamp
+    )

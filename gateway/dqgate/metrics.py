@@ -1,0 +1,88 @@
+"""The Prometheus metrics of the produce path. docs/metrics.md describes them."""
+
+import os
+from collections.abc import Sequence
+
+import prometheus_client
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess
+
+MAX_SERIES = 2000
+OVERFLOW = "_other"
+_LABEL_CHARACTERS = 250
+
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+class BoundedCounter:
+    """A counter whose labels come from outside. Past `MAX_SERIES`, new ones share `_other`."""
+
+    def __init__(
+        self, name: str, documentation: str, labels: Sequence[str], *, fixed: Sequence[str] = ()
+    ) -> None:
+        """`fixed` names the labels whose values are few, and so never overflow."""
+        self._counter = Counter(name, documentation, labels)
+        self._fixed = [label in fixed for label in labels]
+        self._series: dict[tuple[str, ...], Counter] = {}
+
+    def add(self, labels: tuple[str, ...], amount: int = 1) -> None:
+        series = self._series.get(labels)
+        if series is None:
+            if len(self._series) >= MAX_SERIES:
+                labels = tuple(
+                    v if f else OVERFLOW for v, f in zip(labels, self._fixed, strict=True)
+                )
+            series = self._counter.labels(*(value[:_LABEL_CHARACTERS] for value in labels))
+            self._series[labels] = series
+        series.inc(amount)
+
+
+RECORDS = BoundedCounter(
+    "dqgate_records",
+    "Records that a rule judged. The outcome is valid, blocked, dropped, audited, throttled, "
+    "marked or unjudged.",
+    ["topic", "rule", "outcome"],
+    fixed=["outcome"],
+)
+VIOLATIONS = BoundedCounter(
+    "dqgate_violations", "Failed conditions.", ["topic", "rule", "condition"]
+)
+DEAD_LETTERS = BoundedCounter(
+    "dqgate_dead_letters", "Dead letters written, by dead-letter topic.", ["topic"]
+)
+DEAD_LETTER_FAILURES = BoundedCounter(
+    "dqgate_dead_letter_failures", "Dead letters that couldn't be written.", ["topic"]
+)
+FAULTS = Counter(
+    "dqgate_faults",
+    "Batches that met a fault of the gateway, by step: judge, dead_letter or journal.",
+    ["step"],
+)
+LOST_RECORDS = Counter(
+    "dqgate_lost_records", "Records sent with acks=0 that a fault of the gateway lost."
+)
+REFUSALS = Counter(
+    "dqgate_refusals",
+    "Connections and batches refused, by the limit that they passed or what was wrong with them.",
+    ["reason"],
+)
+JOURNAL_WRITES = Counter("dqgate_journal_writes", "Records written to the journal.")
+AUDIT_FAILURES = Counter("dqgate_audit_failures", "Audit events that couldn't be written.")
+ADDED_SECONDS = Histogram(
+    "dqgate_request_added_seconds",
+    "From a Produce request's arrival until it is forwarded or answered.",
+    buckets=(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 15),
+)
+CONNECTIONS = Gauge("dqgate_connections", "Open client connections.", multiprocess_mode="livesum")
+BYTES = Counter("dqgate_bytes", "Bytes from clients (in) and to them (out).", ["direction"])
+
+for _step in ("judge", "dead_letter", "journal"):
+    FAULTS.labels(_step)
+
+
+def registry() -> CollectorRegistry:
+    """What `/metrics` shows: this process, or the sum over all workers."""
+    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+        return prometheus_client.REGISTRY
+    summed = CollectorRegistry()
+    multiprocess.MultiProcessCollector(summed)  # type: ignore[no-untyped-call]
+    return summed

@@ -1,0 +1,134 @@
+"""Record batches of magic 2: the header, the checksum, and building one anew."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from crc32c import crc32c
+
+from dqgate.plugin import Record
+from dqgate.protocol.codecs import Codec, Inflater, Overflow, compress
+from dqgate.protocol.records import read_records, write_records
+from dqgate.protocol.wire import INT32, Bytes, Malformed
+
+_HEADER = struct.Struct(">qiibIhiqqqhii")
+HEADER_BYTES = _HEADER.size
+_LENGTH_END = 12
+_MAGIC = 16
+_CRC = struct.Struct(">I")
+_CRC_AT = 17
+_CHECKED_FROM = 21
+_SEQUENCE_AT = 53
+
+_CODEC_BITS = 0x07
+_LOG_APPEND_TIME = 0x08
+_TRANSACTIONAL = 0x10
+_CONTROL = 0x20
+
+
+class Corrupt(Malformed):
+    """The checksum is wrong: the bytes changed on their way, so a retry may succeed."""
+
+
+class BatchHeader(NamedTuple):
+    base_offset: int = 0
+    length: int = 0
+    leader_epoch: int = -1
+    magic: int = 2
+    crc: int = 0
+    attributes: int = 0
+    last_offset_delta: int = 0
+    base_timestamp: int = 0
+    max_timestamp: int = 0
+    producer_id: int = -1
+    epoch: int = -1
+    base_sequence: int = -1
+    record_count: int = 0
+
+    @property
+    def codec(self) -> int:
+        return self.attributes & _CODEC_BITS
+
+    @property
+    def transactional(self) -> bool:
+        return bool(self.attributes & _TRANSACTIONAL)
+
+
+def read_header(batch: Bytes) -> BatchHeader:
+    """The header of what must be exactly one batch, as a producer may send it."""
+    if len(batch) > _MAGIC and batch[_MAGIC] != 2:
+        raise Malformed(f"message format {batch[_MAGIC]} isn't supported, only 2 (Kafka 0.11)")
+    if len(batch) < HEADER_BYTES:
+        raise Malformed("a batch is shorter than its header")
+    header = BatchHeader._make(_HEADER.unpack_from(batch))
+    if header.length != len(batch) - _LENGTH_END:
+        raise Malformed("a partition's records aren't exactly one batch")
+    if header.record_count < 1 or header.record_count != header.last_offset_delta + 1:
+        raise Malformed("a batch is empty, or its record count contradicts its offsets")
+    if header.attributes & (_CONTROL | _LOG_APPEND_TIME):
+        raise Malformed("only a broker may write a control batch or set the append time")
+    if header.codec > Codec.ZSTD:
+        raise Malformed(f"compression codec {header.codec} is unknown")
+    if header.producer_id >= 0 and (header.base_sequence < 0 or header.epoch < 0):
+        raise Malformed("an idempotent batch has a negative sequence number or epoch")
+    return header
+
+
+def verify(batch: Bytes, header: BatchHeader) -> None:
+    if crc32c(memoryview(batch)[_CHECKED_FROM:]) != header.crc:
+        raise Corrupt("a batch's checksum doesn't match its content")
+
+
+def unpack(
+    batch: Bytes, header: BatchHeader, inflater: Inflater, limit: int
+) -> tuple[Sequence[Record], int]:
+    """The records, and their size. Raises `Overflow` if that is over `limit`."""
+    verify(batch, header)
+    body = memoryview(batch)[HEADER_BYTES:]
+    if header.codec:
+        data = inflater.inflate(header.codec, body, limit)
+    elif len(body) > limit:
+        raise Overflow
+    else:
+        data = bytes(body)
+    return read_records(data, 0, header.record_count, header.base_timestamp), len(data)
+
+
+def with_sequence(batch: Bytes, header: BatchHeader, sequence: int) -> bytes:
+    """The batch under another sequence number. Its records stay as they are, compressed or not."""
+    # A new checksum over bytes that were already damaged would hide the damage from the broker.
+    verify(batch, header)
+    view = memoryview(batch)
+    head = bytes(view[_CHECKED_FROM:_SEQUENCE_AT]) + INT32.pack(sequence)
+    rest = view[_SEQUENCE_AT + 4 :]
+    return b"".join((view[:_CRC_AT], _CRC.pack(crc32c(rest, crc32c(head))), head, rest))
+
+
+def build(records: Sequence[Record], like: BatchHeader) -> bytes:
+    """A batch of these records, with the producer, sequence number and codec of `like`."""
+    base_timestamp = records[0].timestamp
+    body = compress(like.codec, write_records(records, base_timestamp))
+    header = like._replace(
+        length=HEADER_BYTES - _LENGTH_END + len(body),
+        last_offset_delta=len(records) - 1,
+        base_timestamp=base_timestamp,
+        max_timestamp=max([record.timestamp for record in records]),
+        record_count=len(records),
+    )
+    head = _HEADER.pack(*header)
+    crc = crc32c(body, crc32c(head[_CHECKED_FROM:]))
+    return b"".join((head[:_CRC_AT], _CRC.pack(crc), head[_CHECKED_FROM:], body))
+
+
+def stored_batches(data: bytes) -> Iterator[tuple[BatchHeader, Bytes]]:
+    """The batches of a Fetch response, but for control batches' bytes. The last may be cut off."""
+    start = 0
+    while start + HEADER_BYTES <= len(data):
+        header = BatchHeader._make(_HEADER.unpack_from(data, start))
+        if header.magic != 2 or header.length < HEADER_BYTES - _LENGTH_END:
+            raise Malformed("a stored batch has an old format or a bad length")
+        end = start + _LENGTH_END + header.length
+        if end > len(data):
+            return
+        yield header, b"" if header.attributes & _CONTROL else memoryview(data)[start:end]
+        start = end

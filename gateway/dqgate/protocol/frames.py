@@ -1,0 +1,91 @@
+"""Cuts a byte stream into size-prefixed frames, and reads their headers.
+
+Throughout `protocol`, a frame includes its four-byte size.
+"""
+
+import struct
+from typing import NamedTuple
+
+from dqgate.protocol.wire import INT32, Malformed, PastLimit, Reader
+
+_REQUEST_HEADER = struct.Struct(">hhi")
+_TLS_HANDSHAKE = b"\x16\x03"
+
+
+class Framer:
+    """Collects the frames of one connection's requests."""
+
+    __slots__ = ("_chunks", "_limit", "_wanted", "buffered")
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._chunks: list[bytes] = []
+        self._wanted = 4
+        self.buffered = 0
+        """The bytes held of an unfinished frame."""
+
+    def feed(self, data: bytes) -> list[bytes]:
+        """The frames that `data` completes. A bad size is refused before its frame is read."""
+        if self.buffered:
+            self._hold(data)
+            if self.buffered < self._wanted:
+                return []
+            data = b"".join(self._chunks)
+            self._chunks.clear()
+        frames = []
+        start, self._wanted = 0, 4
+        while len(data) - start >= 4:
+            size = INT32.unpack_from(data, start)[0]
+            if not _REQUEST_HEADER.size <= size <= self._limit:
+                raise self._refusal(data[start : start + 4], size)
+            if start + 4 + size > len(data):
+                self._wanted = 4 + size
+                break
+            frames.append(data[start : start + 4 + size])
+            start += 4 + size
+        self.buffered = 0
+        if start < len(data):
+            self._hold(data[start:])
+        return frames
+
+    def _hold(self, data: bytes) -> None:
+        self.buffered += len(data)
+        # A frame that trickles in must not cost an object per byte.
+        if self._chunks and len(self._chunks[-1]) + len(data) < 1024:
+            self._chunks[-1] += data
+        else:
+            self._chunks.append(data)
+
+    def _refusal(self, prefix: bytes, size: int) -> Exception:
+        if prefix.startswith(_TLS_HANDSHAKE):
+            return Malformed("the client speaks TLS, and this port is plaintext")
+        if size > self._limit:
+            return PastLimit("frameBytes", f"a frame of {size} bytes is over {self._limit}")
+        return Malformed(f"a frame of {size} bytes is too short for a request")
+
+
+class RequestHeader(NamedTuple):
+    api_key: int
+    version: int
+    correlation_id: int
+
+
+def request_header(frame: bytes) -> RequestHeader:
+    return RequestHeader._make(_REQUEST_HEADER.unpack_from(frame, 4))
+
+
+def request_body(frame: bytes, flexible: bool) -> Reader:
+    """A reader at the start of a request's body."""
+    reader = Reader(frame, 4 + _REQUEST_HEADER.size)
+    # The client id keeps its two-byte length in flexible headers, and may be null.
+    reader.skip(max(reader.int16(), 0))
+    reader.flexible = flexible
+    reader.tags()
+    return reader
+
+
+def response_body(frame: bytes, flexible: bool) -> Reader:
+    """A reader at the start of a response's body."""
+    reader = Reader(frame, 8, flexible)
+    reader.tags()
+    return reader
