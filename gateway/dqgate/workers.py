@@ -113,8 +113,6 @@ class _Supervisor:
                     *(sys.executable, "-P", "-m", __name__),
                     stdin=theirs,
                     env={**os.environ, _METRICS_FOLDER: self._metrics_folder},
-                    # Ctrl-C then reaches a worker once, through the supervisor.
-                    start_new_session=True,
                 )
             self._running.add(process)
             log.info("started a worker", pid=process.pid)
@@ -133,8 +131,9 @@ class _Supervisor:
 
 
 def _work() -> None:
-    # Until the server handles it, a reload would end the process.
+    # Until the server handles them, a reload would end the process and Ctrl-C print a traceback.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     from dqgate import logs, server
 
     supervisor = socket.socket(fileno=os.dup(sys.stdin.fileno()))

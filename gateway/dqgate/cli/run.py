@@ -9,7 +9,6 @@ import click
 
 from dqgate.config.settings import Settings
 from dqgate.config.sources import load_settings
-from dqgate.plugin import ConfigError
 
 _PATH = click.Path(path_type=Path)
 _PORT = click.IntRange(1, 65535)
@@ -52,7 +51,7 @@ def command(config: Path | None, **flags: Any) -> None:
 
     Flags beat the environment, which beats the --config file.
     """
-    settings = _settings(config, flags)
+    settings = load_settings(config, flags, os.environ)
 
     from dqgate import logs
 
@@ -68,25 +67,6 @@ def command(config: Path | None, **flags: Any) -> None:
             from dqgate.server import serve
 
             serve(settings)
-
-
-def _settings(config: Path | None, flags: dict[str, Any]) -> Settings:
-    given = {
-        name: value
-        for name, value in flags.items()
-        if value is not None and value is not False and value != ()
-    }
-    if "bootstrap" in given:
-        if "embedded" in given:
-            raise ConfigError("--embedded takes the place of --bootstrap: give only one of them")
-        given["embedded"] = False
-    settings = load_settings(config, given, os.environ)
-    if not (settings.bootstrap or settings.embedded):
-        raise ConfigError(
-            "no cluster to serve: give --bootstrap HOST:PORT, or --embedded to try dqgate"
-            " without Kafka"
-        )
-    return settings
 
 
 def _on_embedded_broker(settings: Settings, stack: ExitStack) -> Settings:
