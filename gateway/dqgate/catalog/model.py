@@ -47,6 +47,8 @@ class Sql:
     """Of the text's first line."""
     dialect: str = ""
     """By sqlglot's name for it; `""` is sqlglot's generic SQL."""
+    namespace: tuple[str, ...] = ()
+    """In an SDF workspace, the catalog and schema that complete a table's name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -259,6 +261,8 @@ class Pipeline:
     """By name, each a JSON Schema with a `default`."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The other keys (`catchup`, `agent`, ...), as plain values."""
+    remote_tables: tuple[str, ...] = ()
+    """Patterns, such as `sales.*.*`, of tables that a warehouse holds and no file defines."""
 
     def asset(self, name: str) -> Asset | None:
         return self._assets_by_name.get(name)
