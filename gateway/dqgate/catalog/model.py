@@ -49,6 +49,8 @@ class Sql:
     """By sqlglot's name for it; `""` is sqlglot's generic SQL."""
     namespace: tuple[str, ...] = ()
     """In an SDF workspace, the catalog and schema that complete a table's name."""
+    templated: bool = True
+    """Whether the text goes through Jinja first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -263,6 +265,8 @@ class Pipeline:
     """The other keys (`catchup`, `agent`, ...), as plain values."""
     remote_tables: tuple[str, ...] = ()
     """Patterns, such as `sales.*.*`, of tables that a warehouse holds and no file defines."""
+    macros: tuple[Sql, ...] = ()
+    """Files of Jinja macros that its SQL may call."""
 
     def asset(self, name: str) -> Asset | None:
         return self._assets_by_name.get(name)

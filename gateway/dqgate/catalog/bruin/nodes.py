@@ -127,6 +127,14 @@ class Node:
 
 def parse(text: str, path: Path) -> Node:
     """Read a file's one YAML document."""
+    documents = parse_all(text, path)
+    if len(documents) > 1:
+        raise LoadError(documents[1].location, "a second YAML document; give it its own file")
+    return documents[0] if documents else Node(Location(path))
+
+
+def parse_all(text: str, path: Path) -> list[Node]:
+    """Read every YAML document that isn't empty."""
     try:
         documents = [
             _Converter(path).convert(document, "")[0]
@@ -140,10 +148,7 @@ def parse(text: str, path: Path) -> Node:
         raise LoadError(Location(path), f"not valid YAML: {error}") from None
     except RecursionError:
         raise LoadError(Location(path), "the YAML is nested too deeply") from None
-    documents = [document for document in documents if document.is_set]
-    if len(documents) > 1:
-        raise LoadError(documents[1].location, "a second YAML document; give it its own file")
-    return documents[0] if documents else Node(Location(path))
+    return [document for document in documents if document.is_set]
 
 
 class _Converter:
