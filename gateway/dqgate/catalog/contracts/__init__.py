@@ -1,0 +1,1 @@
+"""Column contracts: an asset of type `kafka.topic`, enforced on records."""
