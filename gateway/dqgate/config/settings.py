@@ -97,6 +97,8 @@ class Settings(ConfigModel):
     """How long an acks=0 request waits out a fault of the gateway before it is lost."""
     oauth_user_claim: str = "sub"
     rules_topic: TopicName = "_dqgate_rules"
+    stored_rules: bool = True
+    """Whether to follow `rules_topic`. Off, the gateway needs no right on it."""
     api_users: tuple[ApiUser, ...] = ()
     journal: JournalSettings = JournalSettings()
     limits: Limits = Limits()

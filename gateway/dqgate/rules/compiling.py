@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,9 +37,13 @@ class Compiled:
 
 
 def compile_rule(
-    definition: Definition, warn: Warn, on_path: Callable[[Path], None] | None = None
+    definition: Definition,
+    warn: Warn,
+    *,
+    own_topics: Collection[str | None] = (),
+    watched: Watched | None = None,
 ) -> Compiled:
-    """`on_path` hears of each path that the plugin asks for, even if it then fails."""
+    """Pass `watched` to learn of the paths that the plugin asked for, even if it then fails."""
     where, spec, file = definition.where, definition.spec, definition.file
     config_key = (*definition.spec_key, "config")
     try:
@@ -52,7 +56,7 @@ def compile_rule(
         _refuse_variables_in_statement(definition)
     expansion = Expansion(os.environ, where, "" if file else API_VARIABLE_PREFIX)
     expanded = expansion.expand(spec.config, config_key)
-    watched: Watched = {}
+    watched = {} if watched is None else watched
 
     def resolve_path(name: str) -> Path:
         if file is None:
@@ -60,8 +64,6 @@ def compile_rule(
         # Links stay unresolved, so that the path still leads somewhere after a ConfigMap swap.
         path = (file.parent / name).absolute()
         watched.setdefault(path, fingerprint(path))
-        if on_path:
-            on_path(path)
         return path
 
     context = Context(
@@ -69,11 +71,17 @@ def compile_rule(
     )
     try:
         config = validate(plugin_type.config_model, expanded, "", config_key)
+        if config.dead_letter_topic and config.dead_letter_topic in own_topics:
+            # A dead letter keeps its key and value, so any producer could forge a rule.
+            key = key_name((*config_key, "deadLetterTopic"))
+            raise ConfigError(f"{key}: is one of the gateway's own topics; choose another")
         plugin = plugin_type(config, context)
     except Exception as error:
         cause = str(error) if isinstance(error, ConfigError) else f"the plugin failed: {error!r}"
         cause = expansion.conceal(cause) if file else _safe_for_api(cause, expansion)
-        raise ConfigError(f"{where}: {cause}") from None
+        raise ConfigError(
+            re.sub(r"(?m)\A|^(?=(spec\.)?config\b)", lambda _: f"{where}: ", cause)
+        ) from None
     rule = Rule(
         definition.name, spec.plugin_class, plugin, spec.priority, definition.scope.username
     )

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from dqgate.plugin import Plugin, PluginConfig
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Rule:
-    """A plugin as it was configured."""
+    """A plugin as it was configured. Hold the rule while you use its plugin, to keep that open."""
 
     name: str
     plugin_class: str
@@ -24,15 +24,16 @@ class RuleSet:
 
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self.rules = tuple(sorted(rules, key=lambda rule: (rule.priority, rule.name)))
-        # Clients choose the topic names, so the memo is bounded.
-        self.guarding = lru_cache(maxsize=10_000)(self._guarding)
+        # Clients choose the topic names, so the memo is bounded. It must not refer to `self`: a
+        # cycle would keep replaced rules, and so their plugins, open until the next collection.
+        self.guarding = lru_cache(maxsize=10_000)(partial(_guarding, self.rules))
 
-    def _guarding(self, topic: str, username: str | None = None) -> tuple[Rule, ...]:
-        """The rules that judge this user's records for this topic, in the order they run."""
-        own = {r.name for r in self.rules if username is not None and r.username == username}
-        return tuple(
-            rule
-            for rule in self.rules
-            if rule.username == (username if rule.name in own else None)
-            and rule.plugin.guards(topic)
-        )
+
+def _guarding(rules: tuple[Rule, ...], topic: str, username: str | None = None) -> tuple[Rule, ...]:
+    """The rules that judge this user's records for this topic, in the order they run."""
+    own = {rule.name for rule in rules if username is not None and rule.username == username}
+    return tuple(
+        rule
+        for rule in rules
+        if rule.username == (username if rule.name in own else None) and rule.plugin.guards(topic)
+    )

@@ -1,0 +1,40 @@
+"""Closing a plugin once nothing can call it any more.
+
+A request holds the `Rule`s that it started with until it ends, however long an outage keeps it.
+So a plugin is closed when its `Rule` is no longer referred to, and no timer has to guess.
+"""
+
+import weakref
+from collections import deque
+
+import structlog
+
+from dqgate.plugin import Plugin, PluginConfig
+from dqgate.rules.compiling import Compiled
+
+log = structlog.get_logger()
+
+
+class Lifetimes:
+    def __init__(self) -> None:
+        self._open: dict[weakref.ref[object], Plugin[PluginConfig]] = {}
+        self._unused: deque[weakref.ref[object]] = deque()
+
+    def track(self, compiled: Compiled) -> None:
+        """Any thread may call this."""
+        self._open[weakref.ref(compiled.rule, self._unused.append)] = compiled.rule.plugin
+
+    async def close_unused(self) -> None:
+        while self._unused:
+            await self._close(self._unused.popleft())
+
+    async def close_all(self) -> None:
+        for reference in list(self._open):
+            await self._close(reference)
+
+    async def _close(self, reference: weakref.ref[object]) -> None:
+        if (plugin := self._open.pop(reference, None)) is not None:
+            try:
+                await plugin.close()
+            except Exception:
+                log.exception("a plugin failed to close", plugin=type(plugin).__name__)

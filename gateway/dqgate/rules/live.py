@@ -1,0 +1,230 @@
+"""The rules in force, kept up to date with the plugin files and the rules topic.
+
+- `current` is replaced in one assignment, and a request keeps the set that it started with.
+- The files load as a whole or not at all. Stored rules stand or fall one by one.
+- Files have the last word: no stored rule replaces one of theirs, for any user.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+import structlog
+from prometheus_client import Counter, Gauge
+
+from dqgate.cluster import Cluster, Refused, TopicLog
+from dqgate.config.settings import Settings
+from dqgate.plugin import ConfigError, Unavailable
+from dqgate.rules import storage
+from dqgate.rules.compiling import Compiled, compile_rule
+from dqgate.rules.definition import Definition, Identity
+from dqgate.rules.files import FileRules, Snapshot
+from dqgate.rules.lifetimes import Lifetimes
+from dqgate.rules.ruleset import RuleSet
+from dqgate.rules.stored import Conflict, Entry, StoredRules, Upsert
+
+POLL_S = 0.5
+_IDLE_PER_BUSY = 20
+"""Looking over a large catalog is spaced out, to take a bounded share of the process."""
+_SETTLING_POLLS = 6
+
+RULES = Gauge("dqgate_rules", "Rules in force.", ["source"], multiprocess_mode="livemin")
+RELOADS = Counter("dqgate_rule_reloads", "Changes of the rules.", ["source", "result"])
+STALE = Gauge(
+    "dqgate_rules_stale",
+    "1 while the rules in force are not those that the source holds, or it can't be read.",
+    ["source"],
+    multiprocess_mode="livemax",
+)
+for _source in ("file", "api"):
+    RELOADS.labels(_source, "success")
+    RELOADS.labels(_source, "failure")
+
+log = structlog.get_logger()
+
+
+class LiveRules:
+    def __init__(self, settings: Settings) -> None:
+        """Loads the plugin files, and raises `ConfigError` for a bad one."""
+        self.current = RuleSet()
+        self.in_force: dict[Identity, Compiled] = {}
+        self._settings = settings
+        self._own_topics = settings.rules_topic, settings.journal.topic, settings.audit_topic
+        self._lifetimes = Lifetimes()
+        self._files = FileRules(settings.plugins, _warn, self._own_topics, self._lifetimes.track)
+        self._files_lock = asyncio.Lock()
+        self._files_problem = ""
+        self._unsettled: list[Snapshot] = []
+        self._stored: StoredRules | None = None
+        self._topic_problem = ""
+        self._tasks: list[asyncio.Task[None]] = []
+        self._files.load()
+        self._publish()
+
+    async def start(self, cluster: Cluster) -> None:
+        """Return once every stored rule is in force, however long that takes.
+
+        Meanwhile the API works, so that a stored rule that doesn't load here can be mended.
+        """
+        self._keep(self._poll_files)
+        self._keep(self._lifetimes.close_unused)
+        if not self._settings.stored_rules:
+            return
+        topic = TopicLog(cluster, self._settings.rules_topic, storage.TOPIC_CONFIG)
+        self._stored = StoredRules(topic, self._compile, self._stored_changed)
+        while not await self._has_every_stored_rule():  # noqa: ASYNC110
+            await asyncio.sleep(POLL_S)
+        self._keep(self._poll_topic)
+
+    async def reload(self) -> None:
+        """Read the plugin files again. A bad one leaves the rules as they are."""
+        async with self._files_lock:
+            try:
+                await asyncio.to_thread(self._files.load)
+            except ConfigError as error:
+                self._files_problem = str(error)
+                log.error("reload failed, so the old rules stay in force", cause=str(error))
+            else:
+                self._files_problem = ""
+                log.info("reloaded the plugin files", rules=len(self._files.compiled))
+            self._publish()
+            RELOADS.labels("file", "failure" if self._files_problem else "success").inc()
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._lifetimes.close_all()
+
+    def problems(self) -> dict[str, list[str]]:
+        """By source, why the rules in force may not be the latest."""
+        stored = [self._topic_problem, *(entry.problem for entry in self._entries().values())]
+        return {
+            "file": list(filter(None, [self._files_problem])),
+            "api": list(filter(None, stored)),
+        }
+
+    async def definitions(self) -> list[Definition]:
+        """Every rule, with what other replicas have just set unless the topic is out of reach."""
+        if self._stored is not None and not self._topic_problem:
+            await self._poll_topic()
+        found = [compiled.definition for compiled in self._files.compiled.values()]
+        found += (entry.definition for entry in self._entries().values() if entry.definition)
+        return sorted(found, key=lambda rule: (rule.spec.priority, rule.name))
+
+    async def put(
+        self, definition: Definition, *, only_new: bool = False, dry_run: bool = False
+    ) -> Upsert:
+        """Store a rule, and put it in force. Raises `ConfigError`, `Conflict` or `Unavailable`."""
+        if self._belongs_to_a_file(definition.identity):
+            raise _read_only(definition.identity)
+        return await self._store().put(definition, only_new=only_new, dry_run=dry_run)
+
+    async def delete(self, identity: Identity) -> bool:
+        """Whether there was such a rule. Raises `Conflict` or `Unavailable`."""
+        if self._settings.stored_rules and await self._store().delete(identity):
+            return True
+        if identity in self._files.compiled:
+            raise _read_only(identity)
+        return False
+
+    def _store(self) -> StoredRules:
+        if not self._settings.stored_rules:
+            raise Conflict("the API is read-only, because the setting storedRules is false")
+        if self._stored is None:
+            raise Unavailable("the gateway has not reached Kafka yet")
+        return self._stored
+
+    def _compile(self, definition: Definition) -> Compiled:
+        compiled = compile_rule(definition, _warn, own_topics=self._own_topics)
+        self._lifetimes.track(compiled)
+        return compiled
+
+    def _belongs_to_a_file(self, identity: Identity) -> bool:
+        return identity in self._files.compiled or Identity(identity.name) in self._files.compiled
+
+    def _entries(self) -> dict[Identity, Entry]:
+        entries = self._stored.entries if self._stored else {}
+        return {key: entry for key, entry in entries.items() if not self._belongs_to_a_file(key)}
+
+    def _publish(self) -> None:
+        stored = {key: entry.compiled for key, entry in self._entries().items() if entry.compiled}
+        in_force = stored | self._files.compiled
+        if in_force != self.in_force:
+            self.in_force = in_force
+            self.current = RuleSet(compiled.rule for compiled in in_force.values())
+            for identity in filter(
+                self._belongs_to_a_file, self._stored.entries if self._stored else ()
+            ):
+                _warn(f"{identity}: is stored but not in force, as a plugin file has its name")
+        RULES.labels("file").set(len(in_force) - len(stored))
+        RULES.labels("api").set(len(stored))
+        for source, problems in self.problems().items():
+            STALE.labels(source).set(bool(problems))
+
+    def _stored_changed(self, changed: list[Entry]) -> None:
+        self._publish()
+        problems = [entry.problem for entry in changed if entry.problem]
+        for problem in problems:
+            log.error("a stored rule doesn't load; mend or delete it by the API", cause=problem)
+        log.info("followed the rules topic", rules=len(self._entries()))
+        RELOADS.labels("api", "failure" if problems else "success").inc()
+
+    async def _has_every_stored_rule(self) -> bool:
+        if isinstance(error := await self._poll_topic(), Refused):
+            # Kafka refuses alike whether or not the topic exists, so it may hold rules.
+            raise ConfigError(
+                f"can't read the rules topic {self._settings.rules_topic}: {error}; let the "
+                "gateway describe and read it, or set storedRules: false to use files alone"
+            )
+        return not self.problems()["api"]
+
+    async def _poll_topic(self) -> Unavailable | None:
+        try:
+            await self._store().refresh()
+        except Unavailable as error:
+            if not self._topic_problem:
+                log.error("can't read the rules topic, and will keep trying", cause=str(error))
+            self._topic_problem = f"can't read the rules topic: {error}"
+            self._publish()
+            return error
+        if self._topic_problem:
+            self._topic_problem = ""
+            self._publish()
+        return None
+
+    async def _poll_files(self) -> None:
+        async with self._files_lock:
+            changes, busy_s = await asyncio.to_thread(self._look)
+        # Half a file can be valid YAML, so wait for the writer to pause, though not for ever.
+        if changes is None:
+            self._unsettled.clear()
+        elif self._unsettled[-1:] == [changes] or len(self._unsettled) >= _SETTLING_POLLS:
+            self._unsettled.clear()
+            await self.reload()
+        else:
+            self._unsettled.append(changes)
+        await asyncio.sleep(busy_s * _IDLE_PER_BUSY)
+
+    def _look(self) -> tuple[Snapshot | None, float]:
+        started = time.thread_time()
+        return self._files.changes(), time.thread_time() - started
+
+    def _keep(self, step: Callable[[], Awaitable[object]]) -> None:
+        async def repeat() -> None:
+            while True:
+                await asyncio.sleep(POLL_S)
+                try:
+                    await step()
+                except Exception:
+                    log.exception("failed to follow the rules, and will try again")
+
+        self._tasks.append(asyncio.create_task(repeat()))
+
+
+def _read_only(identity: Identity) -> Conflict:
+    return Conflict(f"{identity.name!r} comes from a plugin file, so it is read-only here")
+
+
+def _warn(text: str) -> None:
+    log.warning("check this rule", cause=text)

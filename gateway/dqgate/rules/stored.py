@@ -1,0 +1,129 @@
+"""The rules that were set through the API, as the rules topic has them.
+
+The topic is the only truth. A change is appended and then read back like any other replica's, so
+all replicas apply all changes in one order.
+"""
+
+import asyncio
+import enum
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import structlog
+
+from dqgate.plugin import ConfigError, Record
+from dqgate.rules import storage
+from dqgate.rules.compiling import Compiled
+from dqgate.rules.definition import Definition, Identity
+
+log = structlog.get_logger()
+
+
+class Log(Protocol):
+    async def append(self, records: Sequence[Record]) -> object: ...
+    async def catch_up(self, apply: Callable[[Record], None]) -> object: ...
+
+
+class Upsert(enum.StrEnum):
+    CREATED = "CREATED"
+    UPDATED = "UPDATED"
+    NOT_CHANGED = "NOT_CHANGED"
+
+
+class Conflict(Exception):
+    """The rule belongs to a file, or exists where a new one was asked for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    value: bytes
+    definition: Definition | None
+    """None if the record can't be read."""
+    compiled: Compiled | None
+    """With a `problem`, the last version that worked here, if there was one."""
+    problem: str = ""
+
+
+class StoredRules:
+    """Methods raise `Unavailable` when the topic is out of reach."""
+
+    def __init__(
+        self,
+        topic: Log,
+        compile_: Callable[[Definition], Compiled],
+        on_change: Callable[[list[Entry]], None],
+    ) -> None:
+        self.entries: dict[Identity, Entry] = {}
+        self._topic = topic
+        self._compile = compile_
+        self._on_change = on_change
+        self._unapplied: dict[Identity, bytes | None] = {}
+        self._lock = asyncio.Lock()
+
+    async def refresh(self) -> None:
+        async with self._lock:
+            await self._follow()
+
+    async def put(self, definition: Definition, *, only_new: bool, dry_run: bool) -> Upsert:
+        """Raises `ConfigError`, and stores nothing, for a rule that doesn't compile."""
+        identity, record = definition.identity, storage.encode(definition)
+        assert record.value is not None
+        compiled = await asyncio.to_thread(self._compile, definition)
+        async with self._lock:
+            await self._follow()
+            old = self.entries.get(identity)
+            if old is not None and only_new:
+                raise Conflict(f"{identity} already exists; use PUT to change it")
+            if old is not None and old.definition and _same(old.definition, definition):
+                return Upsert.NOT_CHANGED
+            if not dry_run:
+                await self._topic.append([record])
+                await self._follow(Entry(record.value, definition, compiled))
+            return Upsert.UPDATED if old else Upsert.CREATED
+
+    async def delete(self, identity: Identity) -> bool:
+        """Whether there was such a rule."""
+        async with self._lock:
+            await self._follow()
+            if identity not in self.entries:
+                return False
+            await self._topic.append([storage.tombstone(identity)])
+            await self._follow()
+            return True
+
+    async def _follow(self, ready_made: Entry | None = None) -> None:
+        await self._topic.catch_up(self._note)
+        if not self._unapplied:
+            return
+        entries, changed = dict(self.entries), []
+        for identity, value in self._unapplied.items():
+            if value is None:
+                entries.pop(identity, None)
+            elif identity not in entries or entries[identity].value != value:
+                if ready_made is not None and ready_made.value == value:
+                    entries[identity] = ready_made
+                else:
+                    entries[identity] = await asyncio.to_thread(self._open, identity, value)
+                changed.append(entries[identity])
+        self.entries, self._unapplied = entries, {}
+        self._on_change(changed)
+
+    def _note(self, record: Record) -> None:
+        if identity := storage.decode_key(record.key):
+            self._unapplied[identity] = record.value
+        else:
+            log.warning("skipped a record in the rules topic that is not a rule")
+
+    def _open(self, identity: Identity, value: bytes) -> Entry:
+        definition = None
+        try:
+            definition = storage.decode_value(identity, value)
+            return Entry(value, definition, self._compile(definition))
+        except ConfigError as error:
+            old = self.entries.get(identity)
+            return Entry(value, definition, old.compiled if old else None, str(error))
+
+
+def _same(one: Definition, other: Definition) -> bool:
+    return one.resource() == other.resource()
