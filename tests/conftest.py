@@ -31,9 +31,9 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.kafka)
 
 
-def _start_cluster(stack, brokers, **options):
+def _runnable(kind, *arguments):
     try:
-        return stack.enter_context(KafkaCluster(brokers, **options))
+        return kind(*arguments)
     except NoRuntime as error:
         unavailable(str(error))
 
@@ -43,8 +43,17 @@ def cluster():
     """The session's three brokers, for a test that stops or adds one and then restores them."""
     if os.environ.get("DQGATE_TEST_BOOTSTRAP"):
         pytest.skip("stops or adds brokers, which DQGATE_TEST_BOOTSTRAP rules out")
-    with ExitStack() as stack:
-        yield _start_cluster(stack, 3)
+    with _runnable(KafkaCluster, 3) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def secured(tmp_path_factory):
+    """A broker with TLS, SASL and ACLs."""
+    from tests.support.secured import SecuredCluster
+
+    with _runnable(SecuredCluster, tmp_path_factory.mktemp("certificates")) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="session")
@@ -54,6 +63,31 @@ def kafka(request):
 
     given = os.environ.get("DQGATE_TEST_BOOTSTRAP")
     return Kafka(given or request.getfixturevalue("cluster").bootstrap)
+
+
+@pytest.fixture(scope="session")
+def drivers():
+    """`drivers("Java")` gives that client's `Driver`, which the session shares."""
+    from tests.support.drivers import Driver
+
+    started = {}
+    with ExitStack() as stack:
+
+        def driver(client):
+            if client not in started or not started[client].running():
+                started[client] = stack.enter_context(Driver(client))
+            return started[client]
+
+        yield driver
+
+
+@pytest.fixture
+def start_relay():
+    """`start_relay(bootstrap)` gives a `Relay` before those servers, for this test."""
+    from tests.support.relay import Relay
+
+    with ExitStack() as stack:
+        yield lambda bootstrap: stack.enter_context(Relay(bootstrap))
 
 
 def _gateways(request, tmp_path_factory):

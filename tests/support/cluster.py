@@ -115,6 +115,16 @@ class KafkaCluster:
         self.start_broker(broker)
         return broker
 
+    def remove_broker(self, broker: int) -> None:
+        """Stop an added broker and unregister it, or Kafka would still place replicas on it."""
+        from tests.support.raw import RawClient  # scripts/kafka has only the standard library.
+
+        self.stop_broker(broker)
+        with RawClient(self.address()) as client:
+            response = client.call("unregister_broker", 0, broker_id=broker)
+        if response.error_code:
+            raise RuntimeError(f"broker {broker} stays registered: {response}")
+
     def close(self) -> None:
         for broker in list(self.nodes):
             self.stop_broker(broker, kill=True)

@@ -18,6 +18,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
+from tests.support.raw import RawClient
 from tests.support.waiting import wait_until
 
 TIMEOUT = 60
@@ -70,6 +71,33 @@ class Kafka:
     def leader(self, topic: str, partition: int = 0) -> int:
         return self._partitions(topic)[partition].leader.id
 
+    def move_leader(self, topic: str, partition: int = 0) -> int:
+        """Hand a partition to its next replica, and return that id once every broker knows."""
+        old = self._partitions(topic)[partition]
+        replicas = [replica.id for replica in old.replicas]
+        first = (replicas.index(old.leader.id) + 1) % len(replicas)
+        replicas = replicas[first:] + replicas[:first]
+        addresses = {id_: f"{host}:{port}" for id_, (host, port) in self.brokers().items()}
+        with RawClient(addresses[replicas[0]]) as client:
+            wanted = {"partition_index": partition, "replicas": replicas}
+            client.call(
+                "alter_partition_reassignments", 0, topics=[{"name": topic, "partitions": [wanted]}]
+            )
+
+            def elected() -> bool:
+                election = [{"topic": topic, "partitions": [partition]}]
+                client.call("elect_leaders", 2, election_type=0, topic_partitions=election)
+                return client.leader(topic, partition) == addresses[replicas[0]]
+
+            wait_until(elected, f"a new leader of {topic}")
+        for address in addresses.values():
+            with RawClient(address) as client:
+                wait_until(
+                    lambda: client.leader(topic, partition) == addresses[replicas[0]],
+                    f"{address} to learn the new leader",
+                )
+        return replicas[0]
+
     def create_topic(self, name: str | None = None, **options: Any) -> str:
         """Make one topic, with the options of `create_topics`, and return its name."""
         name = name or unique()
@@ -84,7 +112,7 @@ class Kafka:
         replicas: Sequence[Sequence[int]] | None = None,
         config: Mapping[str, object] | None = None,
     ) -> None:
-        """Make topics and wait until they take writes. `replicas` lists each partition's brokers."""
+        """Make topics and wait until they take writes. `replicas` places each partition."""
         options: dict[str, Any] = {"config": {k: str(v) for k, v in (config or {}).items()}}
         if replicas:
             partitions = len(replicas)

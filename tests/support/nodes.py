@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from tests.support import java
@@ -86,9 +87,8 @@ def node_type() -> type[JavaNode] | type[ContainerNode]:
     shortfall = java.shortfall()
     if shortfall is None:
         return JavaNode
-    if (
-        not missing("docker")
-        and not subprocess.run(["docker", "info"], capture_output=True).returncode
-    ):
-        return ContainerNode
-    raise NoRuntime(f"Kafka needs JDK 17+ and Maven ({shortfall}), or a running Docker engine")
+    if missing("docker") or subprocess.run(["docker", "info"], capture_output=True).returncode:
+        raise NoRuntime(f"Kafka needs JDK 17+ and Maven ({shortfall}), or a running Docker engine")
+    if find_spec("testcontainers") is None:
+        raise NoRuntime("Kafka in Docker needs testcontainers: run this with .venv/bin/python")
+    return ContainerNode
