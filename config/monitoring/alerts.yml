@@ -1,0 +1,61 @@
+# docs/metrics.md says what each alert means. They expect the scrape job to be called dqgate.
+groups:
+  - name: dqgate
+    rules:
+      - alert: DqgateDown
+        expr: up{job="dqgate"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} doesn't answer, so its producers may be unable to write."
+
+      - alert: DqgateLostRecords
+        expr: increase(dqgate_lost_records_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A fault of {{ $labels.instance }} lost records that were sent with acks=0."
+
+      - alert: DqgateFaults
+        expr: rate(dqgate_faults_total[5m]) > 0
+        for: 6m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.step }} step keeps failing on {{ $labels.instance }}. See its log."
+
+      - alert: DqgateUnjudgedRecords
+        expr: sum by (topic, rule) (rate(dqgate_records_total{outcome="unjudged"}[5m])) > 0
+        for: 6m
+        labels: {severity: warning}
+        annotations:
+          summary: "Records reach {{ $labels.topic }} without {{ $labels.rule }} judging them."
+
+      - alert: DqgateStaleRules
+        expr: dqgate_rules_stale > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} can't load its {{ $labels.source }} rules, and keeps older ones."
+
+      - alert: DqgateManyInvalidRecords
+        expr: |
+          sum by (topic, rule) (rate(dqgate_records_total{outcome!~"valid|unjudged"}[5m]))
+            / sum by (topic, rule) (rate(dqgate_records_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.topic }} fails {{ $labels.rule }}."
+
+      - alert: DqgateSlow
+        expr: |
+          histogram_quantile(0.99,
+            sum by (instance, le) (rate(dqgate_request_added_seconds_bucket[5m]))) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} holds one request in 100 for {{ $value | humanizeDuration }}."
+
+      - alert: DqgateAuditFailures
+        expr: increase(dqgate_audit_failures_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} couldn't write audit events."
