@@ -1,9 +1,9 @@
 """The rule language: statement -> sqlglot tree -> checked expression -> compiled function.
 
-    statement    parses a statement (`dialect`) and checks it (`translation`) into terms
+    statement    parses (`dialect`, `syntax`) and checks (`translation`, `advice`) a statement
     expression   the checked form, which column contracts also compile to
     functions    the operators and functions, over `values`, `numbers`, `moments` and `patterns`
-    compiler     terms to Python source, compiled once
+    compiler     terms to Python source, compiled once; `scopes` lays out its loops and variables
     judge        runs the compiled terms over a batch; `reasons` explains the records that fail
 
 This package imports `dqgate.plugin` and `dqgate.formats`. Only the first line needs sqlglot.

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from dqgate.formats.projection import Path
+from dqgate.formats.projection import EACH, Path
 from dqgate.formats.reading import Part
 
 Comparison: TypeAlias = Literal["=", "<>", "<", "<=", ">", ">="]
@@ -46,6 +46,12 @@ class Field:
 
     path: Path
     part: Part = "value"
+
+    @property
+    def arrays(self) -> list[Field]:
+        """The array before each `EACH`, outermost first."""
+        path = self.path
+        return [Field(path[:place], self.part) for place, step in enumerate(path) if step is EACH]
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,3 +162,8 @@ def walk(node: Expression, *, into_every: bool = True) -> Iterator[Expression]:
         yield node
         if into_every or not isinstance(node, Every):
             pending.extend(reversed(children(node)))
+
+
+def inputs(node: Expression) -> list[Input]:
+    """What the node reads from a record, each once, in the order they are written."""
+    return list(dict.fromkeys(each for each in walk(node) if isinstance(each, Input)))

@@ -1,0 +1,29 @@
+"""Warnings about comparisons that are legal, but can hardly be what their author meant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from dqgate.sql.expression import Call, Compare, Constant, Expression, Metadata
+from dqgate.sql.functions import JSON_TYPE, JSON_TYPES
+from dqgate.sql.numbers import as_number
+from dqgate.sql.syntax import Name
+
+
+def advise(node: exp.Expr, condition: Expression) -> Iterator[str]:
+    """`condition` is the checked form of the predicate `node`."""
+    others = [*node.expressions, *(node.args.get(key) for key in ("expression", "low", "high"))]
+    for other in others:
+        if isinstance(other, Name) and other.args["quote"] == '"' and len(other.this) == 1:
+            name = other.this[0][:40]
+            yield f"\"{name}\" is a field's name, so this compares two fields; text is '{name}'"
+        elif isinstance(other, exp.Null) and not isinstance(node, exp.Is):
+            yield "a comparison with NULL is never TRUE or FALSE; use IS NULL or IS NOT NULL"
+    match condition:
+        case Compare(_, Metadata("timestamp"), Constant(str(text))) if as_number(text) is None:
+            yield "record.timestamp is a number; to compare it with a time, write TIMESTAMP '...'"
+        case Compare(_, Call(function), Constant(name)) if function is JSON_TYPE:
+            if name not in JSON_TYPES.values():
+                yield f"JSON_TYPE gives only {', '.join(dict.fromkeys(JSON_TYPES.values()))}"

@@ -1,0 +1,220 @@
+"""Terms to one Python function that loops over a batch.
+
+For `age > 18 AND email IS NOT NULL` it is, in outline:
+
+    def run(batch, column0):
+        failures = []
+        for index, row0 in enumerate(column0):
+            if row0 is None: row0 = k0
+            x1 = row0.f0
+            x2 = row0.f1
+            if not (x1 > k1 if type(x1) is int else k2(x1, k1)):
+                failures.append((index, 0, (x1,), None))
+            if not (x2 is not None):
+                failures.append((index, 1, (x2,), None))
+        return failures
+
+The source holds only this module's own text and `Function.inline` templates. Every name, number
+and pattern of a rule reaches it as a global `kN`, so nothing that a user writes becomes code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+from dqgate.formats.projection import EACH, Projection
+from dqgate.formats.reading import Part
+from dqgate.plugin import ConfigError
+from dqgate.sql import values
+from dqgate.sql.expression import (
+    And,
+    Call,
+    Case,
+    Compare,
+    Constant,
+    Every,
+    Expression,
+    Field,
+    Input,
+    IsNull,
+    Metadata,
+    Not,
+    Or,
+    Term,
+    inputs,
+    walk,
+)
+from dqgate.sql.scopes import Module, Scope
+
+Culprits: TypeAlias = dict[Field, tuple[tuple[int | None, ...], Any]]
+"""For a field with `[*]`: the indexes and the value at the first element that wasn't TRUE."""
+Failure: TypeAlias = tuple[int, int, tuple[Any, ...], Culprits | None]
+"""The record's index, the term's index, the values of its `single_inputs`, and its culprits."""
+
+_PYTHON_OPERATORS = {"=": "==", "<>": "!="}
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    columns: Sequence[tuple[Part, Projection | None]]
+    """What to read from each record: a projection of a part, or with None the part as text."""
+    run: Callable[..., list[Failure]]
+    """Takes the batch, then the shapes of each column. Failures are in order of record."""
+    source: str
+
+
+def compile_terms(terms: Sequence[Term]) -> Program:
+    module = Module([term.condition for term in terms])
+    scope = module.record
+    try:
+        for number, term in enumerate(terms):
+            quoted = "".join(f"{scope.read(each)}, " for each in single_inputs(term.condition))
+            test = _Emitter(scope).true(term.condition)
+            culprits = "None"
+            if any(isinstance(node, Every) for node in walk(term.condition)):
+                culprits = "culprits"
+                scope.lines.append("culprits = {}")
+            failure = f"(index, {number}, ({quoted}), {culprits})"
+            scope.lines.append(f"if not {test}: failures.append({failure})")
+        source = module.source()
+        exec(compile(source, "<rule>", "exec"), module.globals)
+    except (RecursionError, MemoryError):
+        raise ConfigError("the rule is too complex to compile; split it into several") from None
+    return Program(module.columns, module.globals["run"], source)
+
+
+def single_inputs(condition: Expression) -> list[Input]:
+    """The inputs that have one value per record."""
+    return [node for node in inputs(condition) if not _is_repeated(node)]
+
+
+class _Emitter:
+    """Writes Python expressions. Each is a name, a call or in parentheses."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._constant = scope.module.constant
+
+    def true(self, node: Expression) -> str:
+        """Truthy when the node is TRUE. Unlike `value`, this can stop at the first NULL."""
+        return self._test(node, True)
+
+    def _test(self, node: Expression, wanted: bool) -> str:
+        match node:
+            case Not(operand):
+                return self._test(operand, not wanted)
+            case And(operands) | Or(operands) if operands:
+                joint = " and " if isinstance(node, And) == wanted else " or "
+                return f"({joint.join(self._test(operand, wanted) for operand in operands)})"
+            case IsNull(operand):
+                return f"({self._simple(operand)[1]} {'is' if wanted else 'is not'} None)"
+            case Compare() if wanted:
+                return self.value(node)
+        return f"({self.value(node)} is {wanted})"
+
+    def value(self, node: Expression) -> str:
+        match node:
+            case Constant(constant):
+                return self._constant(constant)
+            case Call() | Compare():
+                return self._computed(node)
+            case IsNull():
+                return self.true(node)
+            case Not(operand):
+                return f"{self._constant(values.negation)}({self.value(operand)})"
+            case And(operands) | Or(operands):
+                connect = values.conjunction if isinstance(node, And) else values.disjunction
+                return f"{self._constant(connect)}([{', '.join(map(self.value, operands))}])"
+            case Case(branches, otherwise):
+                chain = (
+                    f"{self.value(then)} if {self.true(when)} else " for when, then in branches
+                )
+                return f"({''.join(chain)}{self.value(otherwise)})"
+            case Every():
+                return self._every(node)
+        return self._scope.read(node)
+
+    def _computed(self, node: Call | Compare) -> str:
+        """Evaluated in the outermost loop that has all its inputs."""
+        scope, module = self._scope, self._scope.module
+        read = inputs(node)
+        if read and all(each == Metadata("now") for each in read):
+            scope = module.batch
+        elif scope.parent is not module.batch and not any(map(_is_repeated, read)):
+            scope = module.record
+        emitter = _Emitter(scope)
+        source = emitter._call(node) if isinstance(node, Call) else emitter._compare(node)
+        return source if scope is self._scope else self._scope.borrow(scope, scope.assign(source))
+
+    def _simple(self, node: Expression) -> tuple[str, str]:
+        """A name for the node's value, and the expression that must be evaluated before it."""
+        source = self.value(node)
+        if source.isidentifier():
+            return source, source
+        name = self._scope.module.name("t")
+        return name, f"({name} := {source})"
+
+    def _call(self, node: Call) -> str:
+        function = self._constant(node.function.evaluate)
+        if not node.function.inline:
+            return f"{function}({', '.join(map(self.value, node.arguments))})"
+        name, first = self._simple(node.arguments[0])
+        rest = [self.value(argument) for argument in node.arguments[1:]]
+        if not all(map(str.isidentifier, rest)):
+            return f"{function}({', '.join((first, *rest))})"
+        fast = [(kind, code.format(name, *rest), "") for kind, code in node.function.inline.items()]
+        return self._by_class(name, first, fast, f"{function}({', '.join((name, *rest))})")
+
+    def _compare(self, node: Compare) -> str:
+        compare = self._constant(values.COMPARISONS[node.operator])
+        symbol = _PYTHON_OPERATORS.get(node.operator, node.operator)
+        left, first = self._simple(node.left)
+        right, second = self._simple(node.right)
+        plain, exact = f"{left} {symbol} {right}", f"{compare}({left}, {right})"
+        constant = node.right.value if isinstance(node.right, Constant) else None
+        fast: list[tuple[type, str, str]]
+        if type(constant) in (str, bool):
+            fast = [(type(constant), plain, "")]
+        elif isinstance(constant, int | Decimal):
+            kinds = (int, Decimal) if isinstance(constant, int) else (Decimal, int)
+            fast = [(kind, plain, "") for kind in kinds]
+            # Floats are in the order of the decimals they stand for. NaN must come out NULL.
+            near = float(Decimal(constant))
+            if Decimal(repr(near)) == constant:
+                code = f"{left} {symbol} {self._constant(near)}"
+                fast.append((float, code, f" and {left} == {left}"))
+        else:
+            alike = f"type({first}) is type({second}) in {self._constant(values.PLAIN)}"
+            return f"({plain} if {alike} else {exact})"
+        return self._by_class(left, first, fast, exact)
+
+    def _by_class(
+        self, name: str, first: str, fast: Sequence[tuple[type, str, str]], otherwise: str
+    ) -> str:
+        """Each of `fast` is a class, the code for it, and any further guard."""
+        chain = (
+            f"({code}) if type({name if place else first}) is {self._constant(kind)}{guard} else "
+            for place, (kind, code, guard) in enumerate(fast)
+        )
+        return f"({''.join(chain)}{otherwise})"
+
+    def _every(self, node: Every) -> str:
+        if self._scope.is_over(node.array):
+            return self.value(node.condition)
+        loop = self._scope.loop_over(node.array)
+        outcome = _Emitter(loop).value(node.condition)
+        fields = (each for each in walk(node.condition, into_every=False) if _is_repeated(each))
+        notes = [
+            f"culprits.setdefault({self._constant(field)}, ({loop.indexes(field)}, "
+            f"{loop.read(field)}))"
+            for field in dict.fromkeys(fields)
+            if isinstance(field, Field)
+        ]
+        return loop.finish(outcome, notes)
+
+
+def _is_repeated(node: Expression) -> bool:
+    return isinstance(node, Field) and EACH in node.path

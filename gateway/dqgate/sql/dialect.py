@@ -1,0 +1,355 @@
+"""The sqlglot dialect of rules.
+
+sqlglot's parser supplies the operators and their precedence. The dialect narrows it to one form
+of statement, reads names and paths in its own way, and insists on the keywords and operands that
+the base parser would let a statement leave out.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, ClassVar, NoReturn, TypeVar
+
+from sqlglot import Dialect, exp, parser, tokens
+from sqlglot.tokens import Token, TokenType
+
+from dqgate.formats.projection import EACH, Each
+from dqgate.sql.syntax import Name, Refusal, Syntax
+
+MAX_NESTING = 32
+
+Closed = TypeVar("Closed")
+T = TokenType
+_KEYWORDS = "AND AS BETWEEN CASE ELSE END ESCAPE FALSE FROM IN IS LIKE NOT NULL OR SELECT THEN TRUE"
+_KEYWORDS += " WHEN WHERE REGEXP RLIKE <= >= <> != == || && <=> -> ->> ::"
+_OPERATORS = {T.EQ, T.NEQ, T.LT, T.LTE, T.GT, T.GTE, T.IS, T.IN, T.LIKE, T.RLIKE, T.BETWEEN}
+_ARITHMETIC = {T.PLUS, T.DASH, T.STAR, T.SLASH, T.MOD}
+_RESERVED = {T.AND, T.OR, T.SELECT, T.WHERE, T.CASE, T.WHEN, T.THEN, T.ELSE}
+"""These name a field only before a comparison or a dot. Other keywords do wherever one fits."""
+_CLAUSES = {
+    **dict.fromkeys(("JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL"), "JOIN"),
+    **{word: f"{word} BY" for word in ("GROUP", "ORDER")},
+    **{
+        word: word
+        for word in "HAVING LIMIT OFFSET UNION INTERSECT EXCEPT WITH WINDOW OVER DISTINCT".split()  # noqa: SIM905
+    },
+}
+_TRIMS = {"BOTH": "TRIM", "LEADING": "LTRIM", "TRAILING": "RTRIM"}
+_BARE_NAME = re.compile(r"[\w.-]+")
+_JSON_PATH_STEP = re.compile(r"""\.([^.\[\]"*]+)|\."([^"]*)"|\[(?:(\d{1,9}|\*)|['"](.*?)['"])]""")
+
+
+class RuleTokenizer(tokens.Tokenizer):
+    IDENTIFIERS: ClassVar = ['"', "`"]
+    STRING_ESCAPES: ClassVar = ["'", "\\"]
+    COMMANDS: ClassVar = set()
+    NESTED_COMMENTS = False
+    KEYWORDS: ClassVar = {
+        word: kind for word, kind in tokens.Tokenizer.KEYWORDS.items() if word in _KEYWORDS.split()
+    }
+
+
+class RuleParser(parser.Parser):
+    UNARY_PARSERS: ClassVar = {
+        kind: parser.Parser.UNARY_PARSERS[kind] for kind in (T.NOT, T.DASH, T.PLUS)
+    }
+    RANGE_PARSERS: ClassVar = {
+        kind: parser.Parser.RANGE_PARSERS[kind] for kind in (T.BETWEEN, T.IN, T.IS, T.LIKE, T.RLIKE)
+    }
+    EQUALITY: ClassVar = {T.EQ: exp.EQ, T.NEQ: exp.NEQ}
+    BITWISE: ClassVar = {}
+    JSON_OPERATORS: ClassVar = {}
+
+    _nesting = 0
+
+    def raise_error(self, message: str, token: Token | None = None) -> NoReturn:
+        token = token or self._curr
+        raise Refusal(message, token.start if token else len(self.sql.rstrip()))
+
+    def parse_rule(self, statement: list[Token], sql: str) -> Syntax:
+        while statement and statement[-1].token_type is T.SEMICOLON:
+            statement = statement[:-1]
+        for token in statement:
+            if token.token_type is T.SEMICOLON:
+                self.raise_error("a rule is one statement; join conditions with AND", token)
+        (select,) = self._parse(lambda _: self._parse_rule(), statement, sql)
+        assert isinstance(select, exp.Select)
+        return Syntax(sql, statement, select)
+
+    def _parse_rule(self) -> exp.Select:
+        self._expect(T.SELECT, "SELECT")
+        if self._word() == "DISTINCT" and self._next.token_type not in (T.COMMA, T.FROM):
+            self._unexpected("a field")
+        select = exp.Select(expressions=self._list(self._parse_selected))
+        self._expect(T.FROM, "FROM")
+        select.set("from_", self._spanned(self._parse_topic))
+        if self._match(T.WHERE):
+            select.set("where", self._operand())
+        if self._curr:
+            self._unexpected("AND, OR or the end" if select.args.get("where") else "WHERE")
+        return select
+
+    def _parse_selected(self) -> exp.Expr:
+        if self._match(T.STAR):
+            return exp.Star()
+        selected = self._operand()
+        if self._match(T.ALIAS) or self._curr.token_type in (T.VAR, T.IDENTIFIER):
+            return self._spanned(lambda: exp.Alias(this=selected, alias=self._name()))
+        return selected
+
+    def _parse_topic(self) -> exp.Expr:
+        if self._curr.token_type is T.L_PAREN:
+            self.raise_error("subqueries are not supported")
+        topic = exp.Table(this=exp.Identifier(this=self._hyphenated_name("a topic")))
+        if self._curr.token_type is T.COMMA:
+            self.raise_error("FROM takes one topic; use topicRegex for several")
+        return topic
+
+    # Operators
+
+    def _parse_equality(self, parse_is: bool = True) -> exp.Expr:
+        return self._spanned(lambda: super(RuleParser, self)._parse_equality(parse_is))
+
+    def _parse_unary(self) -> exp.Expr:
+        self._nesting += 1
+        if self._nesting > MAX_NESTING:
+            self.raise_error(f"expressions may nest {MAX_NESTING} levels deep")
+        node = self._spanned(super()._parse_unary)
+        self._nesting -= 1
+        return node
+
+    def _negate_range(self, this: exp.Expr | None = None) -> exp.Expr | None:
+        # Under `[*]`, `a NOT IN (1)` holds for each element, so it isn't `NOT (a IN (1))`.
+        if isinstance(this, exp.Is) or this is None:
+            self.raise_error("write IS NOT NULL", self._prev)
+        this.meta["negated"] = True
+        return this
+
+    def _parse_is(self, this: exp.Expr | None) -> exp.Expr:
+        negated = bool(self._match(T.NOT))
+        if self._curr.token_type not in (T.NULL, T.TRUE, T.FALSE):
+            self._unexpected("NULL, TRUE or FALSE")
+        node = exp.Is(this=this, expression=self._parse_type())
+        node.meta["negated"] = negated
+        return node
+
+    def _parse_in(self, this: exp.Expr | None, alias: bool = False) -> exp.In:
+        self._expect(T.L_PAREN, "( and a list")
+        return self._closed(exp.In(this=this, expressions=self._list(self._operand)))
+
+    def _parse_between(self, this: exp.Expr | None) -> exp.Between:
+        low = self._parse_bitwise()
+        self._expect(T.AND, "AND")
+        return exp.Between(this=this, low=low, high=self._parse_bitwise())
+
+    def _parse_escape(self, this: exp.Expr | None) -> exp.Expr | None:
+        if isinstance(this, exp.Like) and self._match(T.ESCAPE):
+            this.set("escape", self._parse_unary())
+        return this
+
+    # Operands
+
+    def _parse_type(
+        self, parse_interval: bool = True, fallback_to_identifier: bool = False
+    ) -> exp.Expr:
+        token, kind, following = self._curr, self._curr.token_type, self._next.token_type
+        if kind is T.STRING:
+            self._advance()
+            if token.text.startswith(("$.", "$[")) and following in {
+                *_OPERATORS,
+                *_ARITHMETIC,
+                T.NOT,
+            }:
+                return self._json_path(token)
+            return exp.Literal.string(token.text)
+        if kind is T.NUMBER or (kind is T.DOT and following is T.NUMBER):
+            return self._parse_number()
+        if self._match(T.L_PAREN):
+            return self._closed(exp.Paren(this=self._operand()))
+        if self._match_set((T.NULL, T.TRUE, T.FALSE)):
+            return exp.Null() if kind is T.NULL else exp.Boolean(this=kind is T.TRUE)
+        if kind in _RESERVED and following not in {*_OPERATORS, T.DOT, T.L_BRACKET}:
+            if kind is T.SELECT:
+                self.raise_error("subqueries are not supported")
+            return self._parse_case() if self._match(T.CASE) else self._unexpected("a value")
+        return self._parse_named()
+
+    def _parse_named(self) -> exp.Expr:
+        word, following = self._word(), self._next.token_type
+        if word == "INTERVAL" and following in (T.NUMBER, T.STRING):
+            self._advance()
+            amount = self._parse_type().name
+            unit = self._name() if self._curr.token_type is T.VAR else ""
+            return exp.Interval(this=exp.Literal.string(f"{amount} {unit}"))
+        if word in ("DATE", "TIME", "TIMESTAMP") and following is T.STRING:
+            self._advance(2)
+            return exp.Cast(this=exp.Literal.string(self._prev.text), to=exp.Anonymous(this=word))
+        if word and following is T.L_PAREN:
+            self._advance(2)
+            return self._closed(self._parse_cast_body() if word == "CAST" else self._call(word))
+        if word in ("CURRENT_TIMESTAMP", "CURRENT_DATE"):
+            self._advance()
+            return exp.Anonymous(this=word)
+        return self._parse_path()
+
+    def _parse_number(self) -> exp.Literal:
+        text = "." if self._match(T.DOT) else ""
+        number = self._curr
+        self._advance()
+        if self._word() and self._curr.start == number.end + 1:
+            self.raise_error("this is no number; quote a name that starts with a digit", number)
+        return exp.Literal(this=text + number.text, is_string=False)
+
+    def _parse_case(self) -> exp.Expr:
+        subject = None if self._curr.token_type is T.WHEN else self._operand()
+        branches: list[exp.If] = []
+        while not branches or self._curr.token_type is T.WHEN:
+            self._expect(T.WHEN, "WHEN")
+            condition = self._operand()
+            self._expect(T.THEN, "THEN")
+            branches.append(exp.If(this=condition, true=self._operand()))
+        default = self._operand() if self._match(T.ELSE) else None
+        self._expect(T.END, "END")
+        return exp.Case(this=subject, ifs=branches, default=default)
+
+    def _parse_cast_body(self) -> exp.Cast:
+        value = self._operand()
+        self._expect(T.ALIAS, "AS")
+        name = self._name("a type").upper()
+        if (name, self._word()) in (("DOUBLE", "PRECISION"), ("SIGNED", "INTEGER")):
+            self._advance()
+        sizes = self._closed(self._list(self._operand)) if self._match(T.L_PAREN) else []
+        return exp.Cast(this=value, to=exp.Anonymous(this=name, expressions=sizes))
+
+    def _call(self, name: str) -> exp.Anonymous:
+        """Every function stays anonymous, so that the table of functions alone decides."""
+        if self._curr.token_type is T.R_PAREN or self._match(T.STAR):
+            stars = [exp.Star()] if self._prev.token_type is T.STAR else []
+            return exp.Anonymous(this=name, expressions=stars)
+        trims = name == "TRIM"
+        if trims and self._word() in _TRIMS and self._next.token_type in (T.FROM, T.STRING):
+            name = _TRIMS[self._name().upper()]
+            if self._match(T.FROM):
+                return exp.Anonymous(this=name, expressions=[self._operand()])
+        arguments = self._list(self._operand)
+        if len(arguments) == 1 and trims and self._match(T.FROM):
+            arguments.insert(0, self._operand())
+        elif len(arguments) == 1 and name in ("SUBSTRING", "SUBSTR") and self._match(T.FROM):
+            arguments.append(self._operand())
+            if self._match_text_seq("FOR"):
+                arguments.append(self._operand())
+        return exp.Anonymous(this=name, expressions=arguments)
+
+    # Names
+
+    def _parse_path(self) -> Name:
+        quote = self.sql[self._curr.start] if self._curr.token_type is T.IDENTIFIER else ""
+        steps: list[str | int | Each] = [self._name("a value")]
+        while self._curr.token_type in (T.DOT, T.L_BRACKET):
+            if self._match(T.L_BRACKET):
+                steps.append(self._subscript())
+                continue
+            self._advance()
+            is_header = steps == ["record", "header"] and not quote
+            steps.append(self._hyphenated_name("a header's name") if is_header else self._name())
+        return Name(this=tuple(steps), quote=quote)
+
+    def _subscript(self) -> str | int | Each:
+        token = self._curr
+        step: str | int | Each
+        if self._match(T.STAR):
+            step = EACH
+        elif self._match_set((T.STRING, T.IDENTIFIER)):
+            step = token.text
+        elif re.fullmatch("[0-9]{1,9}", token.text) and self._match(T.NUMBER):
+            step = int(token.text)
+        else:
+            self._unexpected("an index from 0, * or a quoted name")
+        self._expect(T.R_BRACKET, "]")
+        return step
+
+    def _json_path(self, token: Token) -> Name:
+        steps: list[str | int | Each] = ["$"]
+        position = 1
+        while position < len(token.text):
+            step = _JSON_PATH_STEP.match(token.text, position)
+            if step is None:
+                self.raise_error("a path's steps are .name, [0] and [*]", token)
+            if step[3]:
+                steps.append(EACH if step[3] == "*" else int(step[3]))
+            else:
+                steps.append(step[1] or step[2] or step[4] or "")
+            position = step.end()
+        return Name(this=tuple(steps), quote="")
+
+    def _name(self, wanted: str = "a name") -> str:
+        token = self._curr
+        if not (self._word() or token.token_type is T.IDENTIFIER):
+            self._unexpected(wanted)
+        self._advance()
+        # The tokenizer changes the case of keywords.
+        return token.text if token.token_type is T.IDENTIFIER else self._written(token)
+
+    def _hyphenated_name(self, wanted: str) -> str:
+        """A name that may hold hyphens and dots, and so span several tokens."""
+        if self._match_set((T.IDENTIFIER, T.STRING)):
+            return self._prev.text
+        name = _BARE_NAME.match(self.sql, self._curr.start) if self._curr else None
+        if name is None or self._curr.token_type is T.WHERE:
+            self._unexpected(wanted)
+        if "--" in name[0]:
+            self.raise_error("-- starts a comment; put this name in double quotes")
+        while self._curr and self._curr.end < name.end():
+            self._advance()
+        if self._prev.end + 1 != name.end():
+            self.raise_error("put this name in double quotes")
+        return name[0]
+
+    # Tokens
+
+    def _written(self, token: Token) -> str:
+        return self.sql[token.start : token.end + 1]
+
+    def _word(self) -> str:
+        """The current token in capitals, if it is a bare word."""
+        word = self._written(self._curr) if self._curr else ""
+        return word.upper() if word.replace("$", "_").isidentifier() else ""
+
+    def _operand(self) -> exp.Expr:
+        return self._spanned(self._parse_disjunction)
+
+    def _list(self, parse: Callable[[], exp.Expr]) -> list[exp.Expr]:
+        items = [parse()]
+        while self._match(T.COMMA):
+            items.append(parse())
+        return items
+
+    def _closed(self, content: Closed) -> Closed:
+        self._expect(T.R_PAREN, ")")
+        return content
+
+    def _spanned(self, parse: Callable[[], Any]) -> exp.Expr:
+        first = self._index
+        node: exp.Expr = parse()
+        node.meta["span"] = (first, self._index)
+        return node
+
+    def _expect(self, kind: TokenType, wanted: str) -> None:
+        if not self._match(kind):
+            self._unexpected(wanted)
+
+    def _unexpected(self, wanted: str) -> NoReturn:
+        if self._word() in _CLAUSES:
+            self.raise_error(f"{_CLAUSES[self._word()]} is not supported: a rule sees one record")
+        found = repr(self._written(self._curr)[:40]) if self._curr else "the end"
+        self.raise_error(f"expected {wanted}, found {found}")
+
+
+class RuleDialect(Dialect):
+    DPIPE_IS_STRING_CONCAT = False
+    # Only quotes and backslashes are escaped, so that `\b` and `\n` reach a pattern as written.
+    UNESCAPED_SEQUENCES: ClassVar = {f"\\{letter}": f"\\{letter}" for letter in "abfnrtv"}
+
+    Tokenizer = RuleTokenizer
+    Parser = RuleParser

@@ -1,0 +1,96 @@
+"""Regular expressions and LIKE patterns, matched in linear time.
+
+The engine is Rust's `regex`, which pydantic-core exposes through its string schema.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+from dqgate.plugin import ConfigError
+
+Matcher: TypeAlias = Callable[[str], bool]
+
+_POSIX_CLASS = re.compile(
+    r"\[:\^?(alnum|alpha|ascii|blank|cntrl|digit|graph|lower|print|punct|space|upper|word|xdigit):]"
+)
+_PIECE = re.compile(r"\\[pPx]\{[^{}]*}|\\.|\[:\^?[\w<>]+:]|\[\^?]?|.", re.DOTALL)
+_SHORTHANDS = frozenset(rf"\{letter}" for letter in "dDwWsS")
+_ANCHORS = frozenset({"^", "$", r"\A", r"\z"})
+# In Rust `\d` is any script's digit, and `\<` and `\>` are word boundaries.
+_RESPELLED = {r"\d": "[0-9]", r"\D": "[^0-9]", r"\<": "<", r"\>": ">"}
+
+
+@dataclass(frozen=True, slots=True)
+class Regex:
+    matches: Matcher
+    anchored: bool
+    """Whether the pattern has any anchor."""
+
+
+def compile_regex(pattern: str, *, whole: bool = False) -> Regex:
+    """Searches anywhere in the text, unless `whole`. Raises `ConfigError`."""
+    pieces = list(_respell(pattern))
+    source = "".join(piece for piece, _ in pieces)
+    # On its own first, or the group below would balance a pattern such as `a)|(b`.
+    matches = _compile(source)
+    return Regex(
+        _compile(rf"\A(?:{source})\z") if whole else matches,
+        any(piece in _ANCHORS and not in_class for piece, in_class in pieces),
+    )
+
+
+def compile_like(pattern: str, escape: str = "\\") -> Matcher:
+    """Raises `ConfigError`."""
+    pieces = []
+    characters = iter(pattern)
+    for character in characters:
+        if character == escape:
+            pieces.append(_literal(next(characters, escape)))
+        else:
+            pieces.append({"%": ".*", "_": "."}.get(character) or _literal(character))
+    return _compile(rf"(?s)\A{''.join(pieces)}\z")
+
+
+def _literal(character: str) -> str:
+    return rf"\x{{{ord(character):x}}}"
+
+
+def _respell(pattern: str) -> Iterator[tuple[str, bool]]:
+    """The pattern's pieces as Rust spells them, each with whether it is in a character class."""
+    depth = 0
+    pieces = _PIECE.findall(pattern)
+    for before, piece, after in zip(["", *pieces], pieces, [*pieces[1:], ""], strict=False):
+        if piece.startswith("[:"):
+            # Rust would read either mistake as a set of letters and colons.
+            if not _POSIX_CLASS.fullmatch(piece):
+                raise ConfigError(f"bad regular expression: {piece} is not a POSIX class")
+            if not depth:
+                raise ConfigError(f"bad regular expression: write {piece} as [{piece}]")
+        elif piece.startswith("["):
+            depth += 1
+        elif piece == "]" and depth:
+            depth -= 1
+        elif piece == "-" and depth and _SHORTHANDS & {before, after} and "-" not in before + after:
+            piece = r"\-"  # `[\w-.]` is no range, and other engines take the hyphen literally.
+        yield _RESPELLED.get(piece, piece), depth > 0
+
+
+def _compile(source: str) -> Matcher:
+    schema = core_schema.str_schema(pattern=source, regex_engine="rust-regex", strict=True)
+    try:
+        return SchemaValidator(schema).isinstance_python
+    except UnicodeError:
+        raise ConfigError("bad regular expression: it is not valid Unicode") from None
+    except SchemaError as error:
+        cause = str(error).rpartition("\n")[2].strip().removeprefix("error: ")
+    if "size limit" in cause:
+        cause = r"it is too large; lower its repeat counts, or write \w as [[:word:]]"
+    elif "look-around" in cause or "backreferences" in cause:
+        cause += ", because matching must take linear time"
+    raise ConfigError(f"bad regular expression: {cause}")

@@ -1,0 +1,121 @@
+"""Says why a record failed a term, by quoting what the term read: `age is 12`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from dqgate.formats.projection import EACH, Path
+from dqgate.formats.reading import Part
+from dqgate.plugin import Reason, Record
+from dqgate.sql.compiler import Culprits, single_inputs
+from dqgate.sql.expression import Field, Header, Input, Payload, Term, inputs
+from dqgate.sql.values import text_form
+
+_QUOTED_CHARACTERS = 64
+_QUOTED_INPUTS = 8
+_INSPECTED_BYTES = 16_384
+"""A longer payload isn't decoded again merely to tell a null field from a missing one."""
+
+
+class Explainer:
+    """Explains the failures of one term."""
+
+    def __init__(self, term: Term) -> None:
+        self._label = term.label
+        self._single = [(node, _name(node)) for node in single_inputs(term.condition)]
+        read = inputs(term.condition)
+        self._repeated = [node for node in read if isinstance(node, Field) and node.arrays]
+        self._quotes = tuple(dict.fromkeys(path for node in read for path in _revealed(node)))
+
+    def explain(self, record: Record, values: Sequence[Any], culprits: Culprits | None) -> Reason:
+        facts = [
+            f"{name} is {_describe(value, record, node)}"
+            for (node, name), value in zip(self._single[:_QUOTED_INPUTS], values, strict=False)
+        ]
+        if culprits is not None:
+            facts[:0] = (_element_fact(record, field, culprits) for field in self._repeated)
+        return Reason(self._label, ", ".join(facts[:_QUOTED_INPUTS]), self._quotes)
+
+
+def _element_fact(record: Record, field: Field, culprits: Culprits) -> str:
+    if field not in culprits:
+        return f"no {_name(field)} fails its comparison"
+    indexes, value = culprits[field]
+    remaining = iter(indexes)
+    path: list[str | int] = []
+    for step in field.path:
+        found = next(remaining) if step is EACH else step
+        if found is None:
+            return f"{_name(Field(tuple(path), field.part))} is missing or not an array"
+        path.append(found)
+    element = Field(tuple(path), field.part)
+    return f"{_name(element)} is {_describe(value, record, element)}"
+
+
+def _name(node: Input) -> str:
+    match node:
+        case Field(path, "value") if path and isinstance(path[0], str):
+            return _steps(path)[1:]
+        case Field(path, part):
+            return f"record.{part}{_steps(path)}"
+        case Payload(part):
+            return f"record.{part}"
+        case Header(name):
+            return f"record.header.{name}"
+    return "NOW()" if node.name == "now" else f"record.{node.name}"
+
+
+def _steps(path: Path) -> str:
+    return "".join(
+        (f".{step}" if step.isidentifier() else f'."{step}"')
+        if isinstance(step, str)
+        else f"[{'*' if step is EACH else step}]"
+        for step in path
+    )
+
+
+def _revealed(node: Input) -> list[str]:
+    match node:
+        case Field(path, "value"):
+            return [".".join(step for step in path if isinstance(step, str))]
+        case Payload("value"):
+            return [""]
+    return []
+
+
+def _describe(value: Any, record: Record, node: Input) -> str:
+    if value is None:
+        if isinstance(node, Field):
+            return "null" if _is_json_null(record, node.part, node.path) else "missing"
+        return "null" if isinstance(node, Payload) else "missing"
+    if type(value) is list:
+        return f"an array of {_count(len(value), 'element')}"
+    if type(value) is dict:
+        return f"an object of {_count(len(value), 'field')}"
+    if type(value) is bytes:
+        return _count(len(value), "byte")
+    text = text_form(value) or ""
+    # `repr` escapes whatever could break a line or a terminal.
+    shown = repr(text[:_QUOTED_CHARACTERS]) if type(value) is str else text[:_QUOTED_CHARACTERS]
+    return shown if len(text) <= _QUOTED_CHARACTERS else f"{shown}... ({len(text)} characters)"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _is_json_null(record: Record, part: Part, path: Path) -> bool:
+    """Readers give None for both a null and a missing field, so this looks at the payload."""
+    payload = record.value if part == "value" else record.key
+    if not payload or len(payload) > _INSPECTED_BYTES or b"null" not in payload:
+        return False
+    try:
+        value = msgspec.json.decode(payload)
+        for step in path:
+            value = value[step]
+    except (msgspec.DecodeError, ValueError, LookupError, TypeError, RecursionError):
+        return False
+    return value is None

@@ -1,0 +1,74 @@
+"""From the text of a statement to its topic, its checked terms and its warnings."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlglot.errors import TokenError
+
+from dqgate.plugin import ConfigError
+from dqgate.sql.dialect import RuleDialect, RuleParser, RuleTokenizer
+from dqgate.sql.expression import Term
+from dqgate.sql.syntax import Refusal, Syntax
+from dqgate.sql.translation import Translator
+
+MAX_CHARACTERS = 65_536
+
+_TOPIC = re.compile(r"[a-zA-Z0-9._-]{1,249}")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    topic: str
+    terms: Sequence[Term]
+    """The top-level AND terms of WHERE."""
+    warnings: Sequence[str]
+
+
+def parse_statement(
+    text: str, *, regexp_match: Literal["search", "whole"] | None = None, any_topic: bool = False
+) -> Statement:
+    """Raises `ConfigError`, with the position and the cause.
+
+    With `any_topic`, FROM needn't be a name that Kafka allows.
+    """
+    if len(text) > MAX_CHARACTERS:
+        raise ConfigError(f"it has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
+    try:
+        syntax = _parse(text)
+        topic = syntax.select.args["from_"]
+        if not (any_topic or _TOPIC.fullmatch(topic.name)):
+            cause = "a topic's name is up to 249 letters, digits, dots, hyphens and underscores"
+            raise Refusal(f"{cause}; use topicRegex for a pattern", syntax.offset(topic))
+        translator = Translator(syntax, regexp_match)
+        terms = translator.terms()
+    except Refusal as refusal:
+        raise ConfigError(f"{_position(text, refusal.offset)}: {refusal}") from None
+    warnings = [f"{_position(text, at)}: {warning}" for warning, at in translator.warnings.items()]
+    if not terms:
+        warnings.append("there is no WHERE, so every record is valid")
+    return Statement(topic.name, terms, warnings)
+
+
+def _parse(text: str) -> Syntax:
+    if surrogate := _SURROGATE.search(text):
+        raise Refusal("this is not a Unicode character", surrogate.start())
+    dialect = RuleDialect()
+    tokenizer = RuleTokenizer(dialect)
+    try:
+        tokens = tokenizer.tokenize(text)
+    except TokenError:
+        after = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 0
+        start = len(text) - len(text[after:].lstrip())
+        raise Refusal("a quote or a comment is never closed", start) from None
+    return RuleParser(dialect=dialect).parse_rule(tokens, text)
+
+
+def _position(text: str, offset: int) -> str:
+    line = text.count("\n", 0, offset) + 1
+    column = offset - text.rfind("\n", 0, offset)
+    return f"line {line}, column {column}"

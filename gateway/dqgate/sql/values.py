@@ -1,0 +1,91 @@
+"""How values of different kinds meet: comparison, text forms and three-valued logic."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+from dqgate.sql.moments import as_milliseconds, as_time
+from dqgate.sql.numbers import as_number, number_text
+
+Truth: TypeAlias = bool | None
+
+PLAIN = frozenset({int, str, Decimal, bool, bytes})
+"""Two values of one such class compare in SQL as they do in Python."""
+MOMENTS = (datetime, date)
+
+
+def _comparison(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Truth]:
+    def compare(left: Any, right: Any) -> Truth:
+        if left is None or right is None:
+            return None
+        kinds = (type(left), type(right))
+        if kinds[0] is kinds[1] and kinds[0] in PLAIN:
+            return holds(left, right)
+        convert: Callable[[Any], Any] = as_number
+        if datetime in kinds or date in kinds:
+            convert = as_milliseconds
+        elif time in kinds:
+            convert = as_time
+        left, right = convert(left), convert(right)
+        return None if left is None or right is None else holds(left, right)
+
+    return compare
+
+
+COMPARISONS = {
+    "=": _comparison(operator.eq),
+    "<>": _comparison(operator.ne),
+    "<": _comparison(operator.lt),
+    "<=": _comparison(operator.le),
+    ">": _comparison(operator.gt),
+    ">=": _comparison(operator.ge),
+}
+
+
+def as_text(value: Any) -> str | None:
+    """What patterns and text functions see: text, or the text of a number, date or time."""
+    if type(value) is str:
+        return value
+    if type(value) in (int, Decimal, float):
+        return number_text(value)
+    if isinstance(value, date | time):
+        return value.isoformat().replace("+00:00", "Z")
+    return None
+
+
+def text_form(value: Any) -> str | None:
+    """A conversion that was asked for, so booleans and UTF-8 bytes have a text too."""
+    if type(value) is bool:
+        return "true" if value else "false"
+    if type(value) is bytes:
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return None
+    return as_text(value)
+
+
+def negation(value: Any) -> Truth:
+    return not value if type(value) is bool else None
+
+
+def conjunction(operands: Iterable[Any]) -> Truth:
+    return _connect(operands, decisive=False)
+
+
+def disjunction(operands: Iterable[Any]) -> Truth:
+    return _connect(operands, decisive=True)
+
+
+def _connect(operands: Iterable[Any], *, decisive: bool) -> Truth:
+    result: Truth = not decisive
+    for operand in operands:
+        if operand is decisive:
+            return decisive
+        if type(operand) is not bool:
+            result = None
+    return result

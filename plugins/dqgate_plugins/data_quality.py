@@ -1,0 +1,73 @@
+"""Judges records by a SQL statement: `SELECT * FROM users WHERE age > 18`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from typing import Literal
+
+from dqgate.formats.registry import SchemaRegistryConfig
+from dqgate.plugin import Batch, ConfigError, Context, Plugin, PluginConfig, Verdict
+from dqgate.sql.expression import IsNull, Not, Payload
+from dqgate.sql.judge import Judge
+from dqgate.sql.patterns import Matcher, compile_regex
+from dqgate.sql.statement import parse_statement
+
+_HAS_VALUE = Not(IsNull(Payload("value", raw=True)))
+
+
+class DataQualityConfig(PluginConfig):
+    statement: str
+    topic_regex: str | None = None
+    """Guard every topic that this matches in full, in place of the one in FROM."""
+    regexp_match: Literal["search", "whole"] | None = None
+    """Unset is `search`, with a warning for each pattern that has no anchor."""
+    allow_tombstones: bool = True
+    schema_registry_config: SchemaRegistryConfig | None = None
+    on_registry_error: Literal["retry", "pass"] = "retry"
+
+
+class DataQualityPlugin(Plugin[DataQualityConfig]):
+    config_model = DataQualityConfig
+
+    def __init__(self, config: DataQualityConfig, context: Context) -> None:
+        super().__init__(config, context)
+        by_pattern = config.topic_regex is not None
+        try:
+            statement = parse_statement(
+                config.statement, regexp_match=config.regexp_match, any_topic=by_pattern
+            )
+            self._judge = Judge(statement.terms, allow_tombstones=config.allow_tombstones)
+        except ConfigError as error:
+            raise ConfigError(f"statement: {error}") from None
+        self.topics: tuple[str, ...] = () if by_pattern else (statement.topic,)
+        """The topics that the rule names outright."""
+        self._guards = _topic_matcher(config.topic_regex, statement.topic)
+        for warning in statement.warnings:
+            context.warn(f"statement: {warning}")
+        if config.allow_tombstones and any(t.condition == _HAS_VALUE for t in statement.terms):
+            context.warn("a null value passes record.value IS NOT NULL; set allowTombstones: false")
+
+    def guards(self, topic: str) -> bool:
+        return self._guards(topic)
+
+    def judge(self, batch: Batch) -> Verdict | Awaitable[Verdict]:
+        return self._judge.judge(batch)
+
+    @property
+    def error_message(self) -> str:
+        return f"Message does not match the statement [{self.config.statement}]"
+
+    @property
+    def passes_unjudged(self) -> bool:
+        return self.config.on_registry_error == "pass" or super().passes_unjudged
+
+
+def _topic_matcher(pattern: str | None, topic: str) -> Matcher:
+    if pattern is None:
+        return lambda name: name == topic
+    if not pattern:
+        raise ConfigError("topicRegex: an empty pattern matches no topic; remove the key")
+    try:
+        return compile_regex(pattern, whole=True).matches
+    except ConfigError as error:
+        raise ConfigError(f"topicRegex: {error}") from None

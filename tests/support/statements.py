@@ -1,0 +1,38 @@
+"""Loads a SQL rule and judges records with it, with no gateway."""
+
+import json
+from pathlib import Path
+
+from dqgate.plugin import Batch, Context, NewRecord
+from dqgate_plugins.data_quality import DataQualityConfig, DataQualityPlugin
+
+
+def load(statement, warnings=None, **config):
+    context = Context("rule", ([] if warnings is None else warnings).append, Path)
+    return DataQualityPlugin(DataQualityConfig(statement=statement, **config), context)
+
+
+def where(condition, warnings=None, **config):
+    return load(f"SELECT * FROM t WHERE {condition}", warnings, **config)
+
+
+def record(value):
+    """From a record, from a value's bytes or JSON text, or from an object to encode."""
+    if isinstance(value, NewRecord):
+        return value
+    if not isinstance(value, str | bytes):
+        value = json.dumps(value)
+    return NewRecord(value=value.encode() if isinstance(value, str) else value)
+
+
+def batch(*values, partition=0):
+    return Batch("t", partition, list(map(record, values)), range(len(values)))
+
+
+def invalid(plugin, *values):
+    """The indexes of the invalid records."""
+    return [violation.index for violation in plugin.judge(batch(*values)).violations]
+
+
+def reasons(plugin, value):
+    return [reason for v in plugin.judge(batch(value)).violations for reason in v.reasons]
