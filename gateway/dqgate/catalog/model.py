@@ -212,6 +212,8 @@ class Asset:
     """The query, or the CREATE TABLE, that defines it."""
     classifiers: tuple[str, ...] = ()
     reclassify: tuple[Reclassification, ...] = ()
+    dialect: str = ""
+    """Of an SDF table, which has one even without SQL."""
     purpose: str = "model"
     origin: str = "local"
     other_locations: tuple[Location, ...] = ()
@@ -290,8 +292,11 @@ class Project:
     warnings: tuple[Notice, ...] = ()
 
     def assets(self) -> Iterator[tuple[Pipeline, Asset]]:
-        """The assets that were asked for."""
+        """The assets that were asked for: of a folder within a pipeline, just those in it."""
         for pipeline in self.pipelines:
+            within = pipeline.location.path.parent in self.path.parents and self.path.is_dir()
             for asset in pipeline.assets:
+                if within and not asset.location.path.is_relative_to(self.path):
+                    continue
                 if self.focus is None or asset is self.focus:
                     yield pipeline, asset

@@ -1,0 +1,100 @@
+"""Results as text and as JSON."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from dqgate.catalog.checks.engine import Result
+
+
+def status(result: Result) -> str:
+    if result.error:
+        return "error"
+    if result.query.kind == "report":
+        return "report"
+    return "fail" if result.rows else "pass"
+
+
+def as_text(result: Result) -> Iterator[str]:
+    kind, name = result.query.kind, result.query.name
+    if status(result) == "report":
+        yield f"Report {name}"
+    else:
+        yield f"[{status(result).title()}] {kind.title()} {name}"
+    if result.rows:
+        yield from _grid([list(map(_cell, row)) for row in (result.columns, *result.rows)])
+    if result.rows or status(result) == "report":
+        yield count(len(result.rows), "row") + "."
+
+
+def as_json(results: Sequence[Result]) -> str:
+    return json.dumps(
+        [
+            {
+                "name": result.query.name,
+                "file": str(result.query.sql.location).rpartition(":")[0],
+                "status": status(result),
+                "columns": result.columns,
+                "rows": _finite(result.rows),
+                "error": result.error,
+            }
+            for result in results
+        ],
+        indent=2,
+        default=str,
+    )
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Names come from files, and must not drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _grid(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Never wrapped or cut, so that a log can be searched for a name."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def rule(left: str, line: str, crossing: str, right: str) -> str:
+        return left + crossing.join(line * (width + 2) for width in widths) + right
+
+    yield rule(*"┌─┬┐")
+    for number, row in enumerate(rows):
+        cells = (cell + " " * (w - cell_len(cell)) for cell, w in zip(row, widths, strict=True))
+        yield f"│ {' ┆ '.join(cells)} │"
+        if number == 0:
+            yield rule(*"╞═╪╡")
+    yield rule(*"└─┴┘")
+
+
+def _cell(value: object) -> str:
+    match value:
+        case None:
+            return "NULL"
+        case bool():
+            return str(value).lower()
+        case list() | tuple():
+            return f"[{', '.join(map(_cell, value))}]"
+        case dict():
+            return "{" + ", ".join(f"{_cell(k)}: {_cell(v)}" for k, v in value.items()) + "}"
+    return printable(str(value))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, and only text for keys."""
+    match value:
+        case float() if not math.isfinite(value):
+            return str(value)
+        case list() | tuple():
+            return list(map(_finite, value))
+        case dict():
+            return {str(key): _finite(each) for key, each in value.items()}
+    return value

@@ -1,0 +1,119 @@
+"""Which table a name means."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from dqgate.catalog.lineage.values import Unresolved, suggestion
+from dqgate.catalog.lineage.wire import Wire
+from dqgate.catalog.model import Asset, Location, Pipeline, Project
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Declared:
+    """A table that the project defines, or that it reads from a warehouse."""
+
+    id: str
+    pipeline: Pipeline
+    asset: Asset
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class DeadLetters:
+    """A topic that the gateway writes."""
+
+    id: str
+    topic: str
+    location: Location
+    declared: Declared | None
+    """Its own contract, if it has one."""
+    feeds: list[tuple[Declared, bool]] = field(default_factory=list)
+    """The contracts whose records arrive here, and whether masked."""
+
+
+Entry = Declared | DeadLetters
+
+
+def is_remote(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name.casefold(), pattern.casefold()) for pattern in patterns)
+
+
+class Directory:
+    def __init__(self, project: Project, wire: Wire) -> None:
+        self.problems: list[str] = []
+        self.entries: dict[str, Entry] = {}
+        """By id. A dead-letter topic stands in front of its own contract."""
+        self._named: dict[str, list[Declared]] = {}
+        self._undeclared: dict[str, DeadLetters] = {}
+        declared = {entry.asset: entry for entry in self._declare(project)}
+        by_topic = {asset.topic: entry for asset, entry in declared.items()}
+        sinks: dict[str, DeadLetters] = {}
+        for route in wire.routes:
+            if route.topic not in sinks:
+                sinks[route.topic] = self._sink(route.topic, route.location, by_topic)
+            sinks[route.topic].feeds.append((declared[route.contract], route.masked))
+
+    def find(self, parts: Sequence[str], reader: Declared) -> Entry | None:
+        """The table that the reader means by this name. Raises `Unresolved` if several fit."""
+        sql = reader.asset.sql
+        namespace = sql.namespace[: max(0, 3 - len(parts))] if sql else ()
+        name = ".".join([*namespace, *parts])
+        if found := self._named.get(name.casefold()):
+            return self._one_of(found, name, reader)
+        if name.casefold() in self._undeclared:
+            return self._undeclared[name.casefold()]
+        if is_remote(name, reader.pipeline.remote_tables):
+            asset = Asset(
+                name=name,
+                location=reader.asset.location,
+                origin="remote",
+                dialect=reader.asset.dialect,
+            )
+            return self._add(Declared(name, reader.pipeline, asset))
+        # An asset is named `schema.table`, and a query may put its database before that.
+        if len(parts) == 3 and (found := self._named.get(".".join(parts[1:]).casefold())):
+            return self._one_of(found, name, reader)
+        return None
+
+    def unknown(self, parts: Sequence[str]) -> str:
+        name = ".".join(parts)
+        short = {".".join(each.split(".")[-len(parts) :]): each for each in self.entries}
+        hint = f"; did you mean {short[name]}?" if name in short else suggestion(name, short)
+        return f"no file defines the table {name}{hint or '; declare it, with its columns'}"
+
+    def _declare(self, project: Project) -> Iterator[Declared]:
+        uses = Counter(name for p in project.pipelines for name in {a.name for a in p.assets})
+        for pipeline in project.pipelines:
+            for asset in pipeline.assets:
+                table_id = asset.name if uses[asset.name] == 1 else f"{pipeline.name}.{asset.name}"
+                if isinstance(first := self.entries.get(table_id), Declared):
+                    where = first.asset.location
+                    self.problems.append(f"{asset.location}: {table_id} is also defined at {where}")
+                yield self._add(Declared(table_id, pipeline, asset))
+
+    def _add(self, entry: Declared) -> Declared:
+        self.entries[entry.id] = entry
+        for name in {entry.asset.name.casefold(), (entry.asset.topic or entry.id).casefold()}:
+            self._named.setdefault(name, []).append(entry)
+        return entry
+
+    def _sink(
+        self, topic: str, location: Location, by_topic: dict[str | None, Declared]
+    ) -> DeadLetters:
+        own = by_topic.get(topic)
+        if own is None and isinstance(namesake := self.entries.get(topic), Declared):
+            self.problems.append(
+                f"{location}: the dead-letter topic {topic} has the name of a different table, "
+                f"at {namesake.asset.location}; rename one of them"
+            )
+        sink = DeadLetters(own.id if own else topic, topic, location, own)
+        self.entries[sink.id] = self._undeclared[topic.casefold()] = sink
+        return sink
+
+    def _one_of(self, found: list[Declared], name: str, reader: Declared) -> Entry:
+        found = [each for each in found if each.pipeline is reader.pipeline] or found
+        found = [each for each in found if each.asset.name == name] or found
+        if len(found) > 1:
+            raise Unresolved(f"{name} may be {' or '.join(sorted(each.id for each in found))}")
+        return self.entries[found[0].id]

@@ -1,0 +1,122 @@
+"""The lineage of one expression."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+from sqlglot.optimizer.annotate_types import TypeAnnotator
+from sqlglot.schema import MappingSchema
+
+from dqgate.catalog.lineage.labels import Taxonomy
+from dqgate.catalog.lineage.parsing import called, spelling
+from dqgate.catalog.lineage.scopes import Scope
+from dqgate.catalog.lineage.values import Kind, Relation, Unresolved, Value, union
+
+# These return one of their input's values as it is.
+_COPYING = (exp.Alias, exp.Paren, exp.Min, exp.Max, exp.AnyValue)
+
+# These choose columns in a way that only running the query settles.
+_INDIRECT = (exp.Columns, exp.PositionalColumn, exp.DynamicIdentifier, exp.Command)
+
+
+@dataclass(frozen=True, slots=True)
+class Expressions:
+    dialect: str
+    taxonomy: Taxonomy
+    subquery: Callable[[exp.Expr, Scope], Relation]
+
+    def result(self, node: exp.Expr, scope: Scope) -> Value:
+        """The value of something selected, with its type where that can be told."""
+        value = self.value(node, scope)
+        if value.type or value.members or node.find(exp.Query):
+            return value
+        schema = MappingSchema(dialect=self.dialect)
+        annotated = TypeAnnotator(schema, overwrite_types=False).annotate(node, False).type
+        known = annotated and not annotated.is_type("unknown", "null")
+        return replace(value, type=annotated) if known else value
+
+    def value(self, root: exp.Expr, scope: Scope) -> Value:
+        values: list[Value] = []
+        # A stack, because a long chain of operators is as deep as it is long.
+        pending = [(root, Kind.COPY)]
+        while pending:
+            node, kind = pending.pop()
+            value = self._whole(node, scope)
+            if value is None:
+                pending.extend(self._operands(node, kind, scope))
+            elif kind is Kind.COPY:
+                values.append(value)
+            else:
+                values.append(value.modified() if kind is Kind.MOD else value.scanned())
+        return union(values)
+
+    def _whole(self, node: exp.Expr, scope: Scope) -> Value | None:
+        """The value of a node that is more than the sum of its operands."""
+        if _is_indirect(node):
+            raise Unresolved(f"can't tell which columns {node.sql(self.dialect)} reads", node)
+        if function := called(node):
+            value = self.value(node.this, scope)
+            return Value(value.sources, self.taxonomy.through(function, value.labels))
+        if isinstance(node, exp.Star | exp.Column) and node.is_star:
+            if isinstance(node.parent, exp.Count):
+                return Value()
+            fields = scope.star(self.parts(node)[:-1], node).listed(node)
+            return union(each.value for each in fields).modified()
+        if isinstance(node, exp.Column):
+            value = scope.column(self.parts(node), node)
+            node.type = value.type
+            return value
+        if isinstance(node, exp.Select | exp.SetOperation | exp.Subquery):
+            relation = self.subquery(node, scope)
+            tested = isinstance(node.parent, exp.Exists)
+            fields = () if tested else relation.listed(node)
+            return union([*(each.value for each in fields), relation.scans])
+        if isinstance(node, exp.Dot) and (path := _path(node.this)) and _is_call(node.expression):
+            # Before a call stands either its first argument, `email.lower()`, or its schema.
+            receiver = scope.declared(path, node) or Value()
+            return union([receiver, self.value(node.expression, scope)]).modified()
+        return None
+
+    def _operands(
+        self, node: exp.Expr, kind: Kind, scope: Scope
+    ) -> Iterator[tuple[exp.Expr, Kind]]:
+        if isinstance(node, exp.Window) and (named := scope.windows.get(node.alias.casefold())):
+            yield from ((each, Kind.SCAN) for each in named)
+        if kind is Kind.COPY and not isinstance(node, _COPYING):
+            kind = Kind.MOD
+        for operand in node.iter_expressions():
+            yield operand, Kind.SCAN if _only_arranges(node, operand) else kind
+
+    def parts(self, node: exp.Star | exp.Column) -> list[str]:
+        parts = node.parts if isinstance(node, exp.Column) else [node]
+        return [spelling(part, self.dialect) for part in parts]
+
+
+def _only_arranges(node: exp.Expr, operand: exp.Expr) -> bool:
+    """Whether the operand picks or orders the rows of an aggregate, and gives it no value."""
+    if isinstance(node, exp.Window | exp.Filter):
+        return operand is not node.this
+    # In `percentile_cont(0.5) WITHIN GROUP (ORDER BY x)` the ordering is the value.
+    return isinstance(node, exp.Order) and node.this is not None and operand is not node.this
+
+
+def _is_indirect(node: exp.Expr) -> bool:
+    if isinstance(node, exp.Parameter):
+        return node.name.isdigit()
+    return isinstance(node, _INDIRECT) or (
+        isinstance(node, exp.Anonymous) and node.name.upper() == "IDENTIFIER"
+    )
+
+
+def _is_call(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Func) or called(node) is not None
+
+
+def _path(node: exp.Expr) -> list[str]:
+    """The names in `a.b.c`, or none if it is anything else."""
+    nodes = list(node.dfs())
+    if all(isinstance(each, exp.Column | exp.Dot | exp.Identifier) for each in nodes):
+        if isinstance(node, exp.Column):
+            return [part.name for part in node.parts]
+        return [each.name for each in nodes if isinstance(each, exp.Identifier)]
+    return []

@@ -1,0 +1,108 @@
+"""The tables that one SQL file defines: the one it is named for, or those that it creates."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from sqlglot import Dialect, TokenType, exp
+from sqlglot.errors import SqlglotError
+
+from dqgate.catalog.lineage.parsing import parse, table_name
+from dqgate.catalog.lineage.script import is_temporary, moves_data, target
+from dqgate.catalog.lineage.values import Unresolved
+from dqgate.catalog.model import Asset, Location, Materialization, Sql
+from dqgate.catalog.sdf.datafiles import columns_in
+from dqgate.catalog.sdf.places import Place
+
+_CREATE = re.compile(r"\bcreate\b", re.IGNORECASE)
+
+
+def models_in(path: Path, text: str, place: Place, root: Path) -> list[Asset]:
+    sql = Sql(
+        text=text,
+        location=Location(path),
+        dialect=place.dialect,
+        namespace=place.namespace,
+        templated=place.templated,
+    )
+    whole = Asset(
+        name=place.table_id(place.spelling(path.stem)),
+        location=sql.location,
+        sql=sql,
+        dialect=place.dialect,
+        materialization=Materialization(type=place.materialization),
+    )
+    if not _CREATE.search(text):
+        return [whole]
+    try:
+        return _created(whole, sql, place, root) or [whole]
+    except (Unresolved, SqlglotError):
+        # A template may parse once it is rendered. If not, compiling it gives the error.
+        return [whole]
+
+
+def _created(whole: Asset, sql: Sql, place: Place, root: Path) -> list[Asset]:
+    """Gives each table the statements that write it, and those that prepare for them."""
+    pieces: dict[str, list[tuple[int, str]]] = {}
+    creations: dict[str, exp.Create] = {}
+    preparing: list[tuple[int, str]] = []
+    for line, text in _split(sql):
+        for statement in filter(moves_data, parse(text, sql.dialect)):
+            preparing.append((line, text))
+            table = target(statement)
+            name = whole.name if table is None else place.table_id(*table_name(table, sql.dialect))
+            if isinstance(statement, exp.Create) and not is_temporary(statement):
+                creations[name] = statement
+            if table is None or name in creations:
+                pieces.setdefault(name, []).extend(preparing)
+                preparing.clear()
+    if preparing:
+        return []
+    assets = []
+    for name, own in pieces.items():
+        location = Location(whole.location.path, own[0][0])
+        asset = replace(
+            whole,
+            name=name,
+            location=location,
+            sql=replace(sql, text=_join(own), location=location),
+        )
+        assets.append(_as_created(asset, creations.get(name), place, root))
+    return assets
+
+
+def _as_created(asset: Asset, creation: exp.Create | None, place: Place, root: Path) -> Asset:
+    if creation is None:
+        return asset
+    asset = replace(asset, materialization=Materialization(type=(creation.kind or "").lower()))
+    location = creation.find(exp.LocationProperty)
+    if location is None or creation.expression or isinstance(creation.this, exp.Schema):
+        return asset
+    file_format = creation.find(exp.FileFormatProperty)
+    columns = columns_in(
+        root, location.name, file_format.name if file_format else "", place, asset.location
+    )
+    return replace(asset, sql=None, columns=columns)
+
+
+def _split(sql: Sql) -> Iterator[tuple[int, str]]:
+    """Each statement, and the line that it starts on."""
+    first = None
+    for token in Dialect.get_or_raise(sql.dialect).tokenize(sql.text):
+        if token.token_type != TokenType.SEMICOLON:
+            first = first or token
+        elif first:
+            yield first.line, sql.text[first.start : token.start]
+            first = None
+    if first:
+        yield first.line, sql.text[first.start :]
+
+
+def _join(pieces: list[tuple[int, str]]) -> str:
+    """The statements as one text, on the lines that they had."""
+    texts, line = [], pieces[0][0]
+    for start, text in pieces:
+        texts.append("\n" * (start - line) + text)
+        line = start + text.count("\n")
+    return ";".join(texts)

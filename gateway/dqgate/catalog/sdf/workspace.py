@@ -1,0 +1,170 @@
+"""Reads workspace.sdf.yml, and walks the files that it includes."""
+
+import glob
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from dqgate.catalog.bruin.nodes import LoadError, Node
+from dqgate.catalog.model import Location, Notice, Pipeline, Project
+from dqgate.catalog.sdf import blocks
+from dqgate.catalog.sdf.contents import Contents
+from dqgate.catalog.sdf.places import Place, absolute, files_at
+from dqgate.config.files import not_found
+from dqgate.config.problems import suggest
+from dqgate.plugin import ConfigError
+
+_FILES = tuple(f"workspace{suffix}" for suffix in blocks.SUFFIXES)
+# fmt: off
+_WORKSPACE_KEYS = {
+    "dbt", "defaults", "dependencies", "description", "edition", "excludes", "includes",
+    "integrations", "is-tablename-case-sensitive", "name", "repository", "source-locations", "vars",
+}
+# fmt: on
+_INCLUDE_KEYS = {"defaults", "index", "path", "time", "type"}
+
+
+def holds_workspace(path: Path) -> bool:
+    """Whether the path is a workspace's folder or its workspace.sdf.yml."""
+    return _workspace_file(path) is not None
+
+
+def load_workspace(path: Path, environment: str | None = None) -> Project:
+    """Load a workspace, and those on this disk that it depends on. Raises `ConfigError`."""
+    path = absolute(path)
+    if (file := _workspace_file(path)) is None:
+        raise not_found(path / _FILES[0] if path.is_dir() else path)
+    main = _Workspace(file, environment)
+    loaded = {file.resolve(): main}
+    pending = [main]
+    while pending:
+        for other, its_environment in pending.pop().dependencies():
+            if other.resolve() not in loaded:
+                loaded[other.resolve()] = _Workspace(other, its_environment)
+                pending.append(loaded[other.resolve()])
+    pipelines = tuple(workspace.read() for workspace in loaded.values())
+    contents = [workspace.contents for workspace in loaded.values()]
+    return Project(
+        path=path,
+        pipelines=pipelines,
+        classifiers=tuple(each for found in contents for each in found.classifiers),
+        functions=tuple(each for found in contents for each in found.functions),
+        queries=tuple(each for found in contents for each in found.queries),
+        warnings=tuple(each for workspace in loaded.values() for each in workspace.warnings),
+    )
+
+
+def _workspace_file(path: Path) -> Path | None:
+    candidates = [path] if path.name in _FILES else [path / name for name in _FILES]
+    return next(filter(Path.is_file, candidates), None)
+
+
+class _Workspace:
+    def __init__(self, file: Path, environment: str | None) -> None:
+        self.warnings: list[Notice] = []
+        self._file = file
+        self._root = file.parent
+        self.contents = Contents(self._root, self._warn)
+        self._blocks = list(blocks.read_blocks(file, self._warn))
+        own = [block for block in self._blocks if block.key == "workspace"]
+        if len(own) != 1:
+            raise LoadError(Location(file), f"there must be one `workspace` block, not {len(own)}")
+        blocks.check_keys(own[0], _WORKSPACE_KEYS, self._warn)
+        self._name = own[0]["name"].text() or self._root.name
+        self._settings = self._in_environment(own[0], environment)
+
+    def dependencies(self) -> Iterator[tuple[Path, str | None]]:
+        for dependency in self._settings["dependencies"].elements():
+            path = dependency["path"].text()
+            if dependency["git"].is_set or not path:
+                name = dependency["name"].text()
+                self._warn(dependency.location, f"{name} isn't fetched, so its checks don't run")
+            elif file := _workspace_file(absolute(self._root / path)):
+                yield file, dependency["environment"].text() or None
+            else:
+                raise LoadError(dependency.location, f"{path} holds no {_FILES[0]}")
+
+    def read(self) -> Pipeline:
+        place = Place(self._name).with_defaults(self._settings["defaults"])
+        self.contents.add_blocks(self._blocks, place)
+        included = self._included(place)
+        for file, its_place in included.items():
+            self.contents.add_file(file, its_place)
+        checks = self._root / "checks"
+        if checks.is_dir() and not any(file.is_relative_to(checks) for file in included):
+            hint = "add `- path: checks` with `type: check`"
+            self._warn(self._settings.location, f"checks/ isn't among the includes; {hint}")
+        remote = tuple(
+            source["pattern"].text()
+            for integration in self._settings["integrations"].elements()
+            for source in integration["sources"].elements()
+        )
+        variables = self._settings["vars"].entries()
+        return Pipeline(
+            name=self._name,
+            location=self._settings.location,
+            assets=self.contents.assets(remote),
+            variables={name: {"default": value.plain()} for name, value in variables.items()},
+            remote_tables=remote,
+            macros=tuple(self.contents.macros),
+        )
+
+    def _in_environment(self, workspace: Node, name: str | None) -> Node:
+        """Each key that the environment sets replaces the workspace's whole."""
+        known = {blocks.name_of(b, b.key): b for b in self._blocks if b.key == "environment"}
+        name = name or workspace["defaults"]["environment"].text()
+        if not name and known and not workspace["includes"].is_set:
+            name = next(iter(known))
+            if len(known) > 1:
+                self._warn(workspace.location, f"using the environment {name}; see --environment")
+        if not name:
+            return workspace
+        if name not in known:
+            hint = suggest(name, known) if known else "the workspace has none"
+            raise ConfigError(f"{self._file}: no environment {name!r}; {hint}")
+        blocks.check_keys(known[name], _WORKSPACE_KEYS, self._warn)
+        return replace(workspace, content=workspace.entries() | known[name].entries())
+
+    def _included(self, place: Place) -> dict[Path, Place]:
+        """Where includes overlap, a file belongs to the one nearest to it."""
+        includes = []
+        for include in map(_with_path, self._settings["includes"].elements()):
+            blocks.check_keys(include, _INCLUDE_KEYS, self._warn)
+            its_place, paths = place.with_include(include), self._matches(include)
+            if not paths and its_place.kind != "resource":
+                missing = not_found(self._root / include["path"].text())
+                raise LoadError(include.location, str(missing))
+            includes += [(path, its_place) for path in paths]
+        excluded = {
+            file
+            for exclude in self._settings["excludes"].elements()
+            for path in self._matches(_with_path(exclude))
+            for file in files_at(path)
+        }
+        return {
+            file: its_place.of_file(file.relative_to(self._top(path)))
+            for path, its_place in sorted(includes, key=lambda each: len(each[0].parts))
+            for file in files_at(path)
+            if file not in excluded and file != self._file
+        }
+
+    def _top(self, included: Path) -> Path:
+        """The folder below which folders' names may go into tables' names."""
+        return self._root if included.is_relative_to(self._root) else included.parent
+
+    def _matches(self, entry: Node) -> list[Path]:
+        pattern = entry["path"].text().replace("\\", "/")
+        if not pattern:
+            raise LoadError(entry.location, "this entry has no `path`")
+        if (self._root / pattern).exists():
+            return [absolute(self._root / pattern)]
+        # Unlike Path.glob, this takes `..` and absolute patterns.
+        found = glob.glob(pattern, root_dir=self._root, recursive=True)  # noqa: PTH207
+        return [absolute(self._root / name) for name in sorted(found)]
+
+    def _warn(self, location: Location, message: str) -> None:
+        self.warnings.append(Notice(location, message))
+
+
+def _with_path(entry: Node) -> Node:
+    return Node(entry.location, {"path": entry}) if isinstance(entry.content, str) else entry
