@@ -7,7 +7,7 @@ from confluent_kafka import Producer
 
 from tests.support.drivers import CLIENTS, Outcome
 from tests.support.kafka import unique
-from tests.support.raw import RawClient, altered, batch, produce_request
+from tests.support.raw import RawClient, altered, batch, codec_of, produce_request
 from tests.support.records import CODECS, Message, user
 from tests.support.relay import produce_to
 from tests.support.secured import MECHANISMS, SESSION_MS, first_message
@@ -43,7 +43,7 @@ def test_a_hand_made_batch_is_stored_as_it_was_made(kafka, codec):
     first, second = kafka.read(topic)
     assert (first.value, first.key, first.headers) == (message.value, b"", message.headers)
     assert (second.value, second.timestamp) == (None, 1234)
-    assert made[22] & 7 == CODECS.index(codec)
+    assert list(map(codec_of, kafka.batches(topic))) == [codec]
 
 
 def test_the_broker_recognises_a_retry_on_a_new_leader(kafka):

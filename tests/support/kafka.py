@@ -4,19 +4,12 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import orjson
-from confluent_kafka import (
-    OFFSET_BEGINNING,
-    Consumer,
-    IsolationLevel,
-    KafkaError,
-    KafkaException,
-    TopicCollection,
-    TopicPartition,
-)
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.support.raw import RawClient
 from tests.support.waiting import wait_until
@@ -49,36 +42,34 @@ class Stored:
 
 
 class Kafka:
-    """`settings` are librdkafka's, for a cluster that needs a login."""
+    """A cluster at a plaintext `bootstrap`.
 
-    def __init__(self, bootstrap: str, settings: Mapping[str, object] | None = None) -> None:
+    Metadata and offsets are asked for afresh each time. librdkafka would answer from its cache,
+    where a topic that it once found missing stays so for minutes.
+    """
+
+    def __init__(self, bootstrap: str) -> None:
         self.bootstrap = bootstrap
-        self.settings = {
-            "bootstrap.servers": bootstrap,
-            "retry.backoff.ms": 20,
-            "log_level": 2,
-            **(settings or {}),
-        }
+        self.settings = {"bootstrap.servers": bootstrap, "retry.backoff.ms": 20, "log_level": 2}
         self.admin = AdminClient(self.settings)
 
     def brokers(self) -> dict[int, tuple[str, int]]:
-        brokers = self.admin.list_topics(timeout=TIMEOUT).brokers
-        return {id_: (broker.host, broker.port) for id_, broker in brokers.items()}
+        with RawClient(self.bootstrap) as client:
+            brokers = client.metadata([]).brokers
+        return dict(sorted((broker.node_id, (broker.host, broker.port)) for broker in brokers))
 
     def topics(self) -> set[str]:
         return set(self.admin.list_topics(timeout=TIMEOUT).topics)
 
     def leader(self, topic: str, partition: int = 0) -> int:
-        return self._partitions(topic)[partition].leader.id
+        return self._partitions(topic)[partition].leader_id
 
     def move_leader(self, topic: str, partition: int = 0) -> int:
         """Hand a partition to its next replica, and return that id once every broker knows."""
         old = self._partitions(topic)[partition]
-        replicas = [replica.id for replica in old.replicas]
-        first = (replicas.index(old.leader.id) + 1) % len(replicas)
-        replicas = replicas[first:] + replicas[:first]
-        addresses = {id_: f"{host}:{port}" for id_, (host, port) in self.brokers().items()}
-        with RawClient(addresses[replicas[0]]) as client:
+        first = (old.replica_nodes.index(old.leader_id) + 1) % len(old.replica_nodes)
+        replicas = old.replica_nodes[first:] + old.replica_nodes[:first]
+        with RawClient(self.bootstrap) as client:
             wanted = {"partition_index": partition, "replicas": replicas}
             client.call(
                 "alter_partition_reassignments", 0, topics=[{"name": topic, "partitions": [wanted]}]
@@ -87,15 +78,10 @@ class Kafka:
             def elected() -> bool:
                 election = [{"topic": topic, "partitions": [partition]}]
                 client.call("elect_leaders", 2, election_type=0, topic_partitions=election)
-                return client.leader(topic, partition) == addresses[replicas[0]]
+                return self.leader(topic, partition) == replicas[0]
 
             wait_until(elected, f"a new leader of {topic}")
-        for address in addresses.values():
-            with RawClient(address) as client:
-                wait_until(
-                    lambda: client.leader(topic, partition) == addresses[replicas[0]],
-                    f"{address} to learn the new leader",
-                )
+        self.end_offsets(topic)
         return replicas[0]
 
     def create_topic(self, name: str | None = None, **options: Any) -> str:
@@ -120,12 +106,12 @@ class Kafka:
         topics = [NewTopic(name, partitions, **options) for name in names]
         for future in self.admin.create_topics(topics, request_timeout=TIMEOUT).values():
             future.result()
-        every = [TopicPartition(name, index) for name in names for index in range(partitions)]
-        wait_until(lambda: self._ends(every), f"the leaders of {names[0]}")
+        for name in names:
+            self.end_offsets(name)
 
     def end_offsets(self, topic: str) -> list[int]:
-        """Each partition's high watermark."""
-        return wait_until(lambda: self._ends(self._every(topic)), f"the offsets of {topic}")
+        """Each partition's high watermark, once the brokers agree on its leader."""
+        return wait_until(lambda: self._ends(topic), f"the leaders of {topic}")
 
     def read(self, topic: str, *, committed: bool = False, at_least: int = 0) -> list[Stored]:
         """Everything in a topic, by partition and offset.
@@ -133,12 +119,11 @@ class Kafka:
         With `committed`, first wait for open transactions to end, and leave out aborted records.
         `at_least` waits for that many, as is needed after a write with acks below `all`.
         """
-        every = wait_until(lambda: self._every(topic), f"the topic {topic}")
+        ends = self.end_offsets(topic)
         if committed:
-            ends = self.end_offsets(topic)
 
             def settled() -> bool:
-                stable = self._ends(every, IsolationLevel.READ_COMMITTED)
+                stable = self._ends(topic, committed=True)
                 return bool(stable) and all(map(int.__ge__, stable, ends))
 
             wait_until(settled, f"the transactions on {topic} to end")
@@ -157,8 +142,8 @@ class Kafka:
         try:
             # Knowing the leaders first saves librdkafka's half-second wait for them.
             consumer.list_topics(topic, timeout=TIMEOUT)
-            consumer.assign([TopicPartition(topic, p.partition, OFFSET_BEGINNING) for p in every])
-            records = _drain(consumer, topic, len(every), at_least)
+            consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in range(len(ends))])
+            records = _drain(consumer, topic, len(ends), at_least)
         finally:
             consumer.close()
         return sorted(records, key=lambda record: (record.partition, record.offset))
@@ -166,32 +151,53 @@ class Kafka:
     def values(self, topic: str, **options: Any) -> list[bytes | None]:
         return [record.value for record in self.read(topic, **options)]
 
+    def batches(self, topic: str, partition: int = 0) -> list[bytes]:
+        """A small partition's batches, as they are stored."""
+        wanted = {"partition": partition, "fetch_offset": 0, "partition_max_bytes": 1 << 24}
+        with RawClient.to_leader(self.bootstrap, topic, partition) as client:
+            topics = [{"topic": topic, "partitions": [wanted]}]
+            response = client.call("fetch", 12, max_wait=timedelta(0), min_bytes=0, topics=topics)
+        log, batches = response.responses[0].partitions[0].records, []
+        while log:
+            size = 12 + int.from_bytes(log[8:12])
+            batches.append(log[:size])
+            log = log[size:]
+        return batches
+
     def _partitions(self, topic: str) -> dict[int, Any]:
-        # Unlike list_topics(topic), this never creates the topic.
-        future = self.admin.describe_topics(TopicCollection([topic]), request_timeout=TIMEOUT)[
-            topic
-        ]
-        try:
-            return {partition.id: partition for partition in future.result().partitions}
-        except KafkaException:
-            return {}
+        with RawClient(self.bootstrap) as client:
+            return _by_index(client.metadata([topic]).topics[0].partitions)
 
-    def _every(self, topic: str) -> list[TopicPartition]:
-        return [TopicPartition(topic, index) for index in sorted(self._partitions(topic))]
-
-    def _ends(
-        self,
-        partitions: Sequence[TopicPartition],
-        isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED,
-    ) -> list[int] | None:
-        if not partitions:
-            return None
-        latest = {partition: OffsetSpec.latest() for partition in partitions}
-        futures = self.admin.list_offsets(latest, isolation_level=isolation, request_timeout=5)
+    def _ends(self, topic: str, *, committed: bool = False) -> list[int] | None:
+        """None unless every broker names the same leaders, and those answer."""
+        leaders = {index: p.leader_id for index, p in self._partitions(topic).items()}
+        ends = {}
         try:
-            return [futures[partition].result().offset for partition in partitions]
-        except KafkaException:
+            for broker, (host, port) in self.brokers().items():
+                with RawClient(f"{host}:{port}") as client:
+                    known = client.metadata([topic]).topics[0].partitions
+                    if {p.partition_index: p.leader_id for p in known} != leaders:
+                        return None
+                    led = [index for index, leader in leaders.items() if leader == broker]
+                    ends |= _latest_offsets(client, topic, led, committed) if led else {}
+        except ConnectionError:  # A broker that was killed stays in the metadata for a while.
             return None
+        return [ends[index] for index in sorted(ends)] if len(ends) == len(leaders) else None
+
+
+def _by_index(partitions: Sequence[Any]) -> dict[int, Any]:
+    return {partition.partition_index: partition for partition in partitions}
+
+
+def _latest_offsets(
+    client: RawClient, topic: str, partitions: Sequence[int], committed: bool
+) -> dict[int, int]:
+    latest = [{"partition_index": index, "timestamp": -1} for index in partitions]
+    topics = [{"name": topic, "partitions": latest}]
+    response = client.call(
+        "list_offsets", 6, replica_id=-1, isolation_level=int(committed), topics=topics
+    )
+    return {p.partition_index: p.offset for p in response.topics[0].partitions if not p.error_code}
 
 
 def _drain(consumer: Consumer, topic: str, partitions: int, at_least: int) -> list[Stored]:

@@ -71,6 +71,10 @@ def altered(original: bytes, *, body: bytes | None = None, **header: int) -> byt
     return bytes(data)
 
 
+def codec_of(stored: bytes) -> str:
+    return CODECS[stored[22] & 7]
+
+
 def request(api: str, version: int, /, **fields: Any) -> Any:
     """A kio request, such as `request("metadata", 12, topics=[{"name": "users"}])`.
 
@@ -151,8 +155,7 @@ class RawClient:
         tls: ssl.SSLContext | None = None,
         timeout: float = 60,
     ) -> None:
-        host, port = address.split(",")[0].rsplit(":", 1)
-        self.socket = socket.create_connection((host, int(port)), timeout)
+        host, self.socket = _connect(address, timeout)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_hostname=host)
@@ -211,8 +214,13 @@ class RawClient:
         self.send(produce_request({(topic, partition): records}, **options))
         return results(self.receive())[topic, partition]
 
+    def metadata(self, topics: Iterable[str]) -> Any:
+        """This creates no topic."""
+        names = [{"name": topic} for topic in topics]
+        return self.call("metadata", 7, topics=names, allow_auto_topic_creation=False)
+
     def leader(self, topic: str, partition: int = 0) -> str | None:
-        metadata = self.call("metadata", 9, topics=[{"name": topic}], **_NO_CREATION)
+        metadata = self.metadata([topic])
         addresses = {node.node_id: f"{node.host}:{node.port}" for node in metadata.brokers}
         leaders = {p.partition_index: p.leader_id for p in metadata.topics[0].partitions}
         return addresses.get(leaders.get(partition))
@@ -241,11 +249,16 @@ class RawClient:
         return self.call("sasl_authenticate", 2, auth_bytes=token)
 
 
-_NO_CREATION = {
-    "allow_auto_topic_creation": False,
-    "include_cluster_authorized_operations": False,
-    "include_topic_authorized_operations": False,
-}
+def _connect(addresses: str, timeout: float) -> tuple[str, socket.socket]:
+    """The first of a bootstrap list that accepts."""
+    address, _, others = addresses.partition(",")
+    host, port = address.rsplit(":", 1)
+    try:
+        return host, socket.create_connection((host, int(port)), timeout)
+    except ConnectionRefusedError:
+        if not others:
+            raise
+    return _connect(others, timeout)
 
 
 def _build(schema: type, fields: Mapping[str, Any]) -> Any:
