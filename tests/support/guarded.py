@@ -1,4 +1,4 @@
-"""A rule for each action, so that tests can share one gateway and still have topics of their own."""
+"""A rule for each action, so that tests can share a gateway and have topics of their own."""
 
 from typing import Any
 
