@@ -9,14 +9,16 @@ from __future__ import annotations
 import json
 from array import array
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import cache
 from itertools import accumulate
 from types import GenericAlias
 from typing import Any
 
 import msgspec
+from pydantic_core import SchemaValidator, core_schema
 
 from dqgate.formats.projection import Projection, Shape, Undecodable, Value
 
@@ -119,20 +121,28 @@ def _too_deep() -> Undecodable:
 
 def _all_sound(payloads: Sequence[bytes]) -> bool:
     """Whether all these JSON documents are valid UTF-8 and within the nesting limit."""
-    if not all(map(bytes.isascii, payloads)):
-        try:
-            all(map(bytes.decode, payloads))
-        except UnicodeDecodeError:
-            return False
     # Each level takes two brackets, so a short document can't be too deep.
     short = 2 * _nesting_limit
-    if max(map(len, payloads), default=0) <= short:
-        return True
-    return not any(map(_nests_too_deeply, [p for p in payloads if len(p) > short]))
+    if not _length_check(short)(payloads) and any(
+        map(_nests_too_deeply, [p for p in payloads if len(p) > short])
+    ):
+        return False
+    try:
+        return all(map(bytes.isascii, payloads)) or all(map(bytes.decode, payloads))
+    except UnicodeDecodeError:
+        return False
+
+
+@cache
+def _length_check(longest: int) -> Callable[[Sequence[bytes]], bool]:
+    """Whether no payload is longer, in half the time that `max` and `len` take."""
+    each = core_schema.bytes_schema(max_length=longest, strict=True)
+    return SchemaValidator(core_schema.list_schema(each, fail_fast=True)).isinstance_python
 
 
 def _nests_too_deeply(payload: bytes) -> bool:
-    if payload.count(b"{") + payload.count(b"[") <= _nesting_limit:
+    # Unlike `count`, `replace` searches with memchr.
+    if len(payload) - len(payload.replace(b"{", b"").replace(b"[", b"")) <= _nesting_limit:
         return False
     unescaped = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = unescaped.translate(_DEPTH_STEPS, _NOT_STRUCTURE).replace(b'""', b"")

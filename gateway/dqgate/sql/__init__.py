@@ -1,6 +1,6 @@
 """The rule language: statement -> sqlglot tree -> checked expression -> compiled function.
 
-    statement    parses (`dialect`, `syntax`) and checks (`translation`, `advice`) a statement
+    statement    parses (`dialect`, `names`, `syntax`), then checks (`translation`, `advice`)
     expression   the checked form, which column contracts also compile to
     functions    the operators and functions, over `values`, `numbers`, `moments` and `patterns`
     compiler     terms to Python source, compiled once; `scopes` lays out its loops and variables

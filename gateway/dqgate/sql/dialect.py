@@ -7,15 +7,14 @@ the base parser would let a statement leave out.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from sqlglot import Dialect, exp, parser, tokens
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
-from dqgate.formats.projection import EACH, Each
-from dqgate.sql.syntax import Name, Refusal, Syntax
+from dqgate.sql.names import NameParser
+from dqgate.sql.syntax import Syntax
 
 MAX_NESTING = 32
 
@@ -27,17 +26,7 @@ _OPERATORS = {T.EQ, T.NEQ, T.LT, T.LTE, T.GT, T.GTE, T.IS, T.IN, T.LIKE, T.RLIKE
 _ARITHMETIC = {T.PLUS, T.DASH, T.STAR, T.SLASH, T.MOD}
 _RESERVED = {T.AND, T.OR, T.SELECT, T.WHERE, T.CASE, T.WHEN, T.THEN, T.ELSE}
 """These name a field only before a comparison or a dot. Other keywords do wherever one fits."""
-_CLAUSES = {
-    **dict.fromkeys(("JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL"), "JOIN"),
-    **{word: f"{word} BY" for word in ("GROUP", "ORDER")},
-    **{
-        word: word
-        for word in "HAVING LIMIT OFFSET UNION INTERSECT EXCEPT WITH WINDOW OVER DISTINCT".split()  # noqa: SIM905
-    },
-}
 _TRIMS = {"BOTH": "TRIM", "LEADING": "LTRIM", "TRAILING": "RTRIM"}
-_BARE_NAME = re.compile(r"[\w.-]+")
-_JSON_PATH_STEP = re.compile(r"""\.([^.\[\]"*]+)|\."([^"]*)"|\[(?:(\d{1,9}|\*)|['"](.*?)['"])]""")
 
 
 class RuleTokenizer(tokens.Tokenizer):
@@ -50,7 +39,11 @@ class RuleTokenizer(tokens.Tokenizer):
     }
 
 
-class RuleParser(parser.Parser):
+# sqlglot gives every dialect Jinja's comments, which would hide a part of a statement.
+del RuleTokenizer._COMMENTS["{#"]
+
+
+class RuleParser(NameParser):
     UNARY_PARSERS: ClassVar = {
         kind: parser.Parser.UNARY_PARSERS[kind] for kind in (T.NOT, T.DASH, T.PLUS)
     }
@@ -62,10 +55,6 @@ class RuleParser(parser.Parser):
     JSON_OPERATORS: ClassVar = {}
 
     _nesting = 0
-
-    def raise_error(self, message: str, token: Token | None = None) -> NoReturn:
-        token = token or self._curr
-        raise Refusal(message, token.start if token else len(self.sql.rstrip()))
 
     def parse_rule(self, statement: list[Token], sql: str) -> Syntax:
         while statement and statement[-1].token_type is T.SEMICOLON:
@@ -177,9 +166,10 @@ class RuleParser(parser.Parser):
 
     def _parse_named(self) -> exp.Expr:
         word, following = self._word(), self._next.token_type
-        if word == "INTERVAL" and following in (T.NUMBER, T.STRING):
+        if word == "INTERVAL" and self._amount_follows():
             self._advance()
-            amount = self._parse_type().name
+            sign = "-" if self._match(T.DASH) else ""
+            amount = sign + self._parse_type().name
             unit = self._name() if self._curr.token_type is T.VAR else ""
             return exp.Interval(this=exp.Literal.string(f"{amount} {unit}"))
         if word in ("DATE", "TIME", "TIMESTAMP") and following is T.STRING:
@@ -192,6 +182,11 @@ class RuleParser(parser.Parser):
             self._advance()
             return exp.Anonymous(this=word)
         return self._parse_path()
+
+    def _amount_follows(self) -> bool:
+        """`interval - 1` is a subtraction from a field, and `interval -1 DAY` is not."""
+        kinds = [token.token_type for token in self._tokens[self._index + 1 : self._index + 4]]
+        return kinds[:1] in ([T.NUMBER], [T.STRING]) or kinds == [T.DASH, T.NUMBER, T.VAR]
 
     def _parse_number(self) -> exp.Literal:
         text = "." if self._match(T.DOT) else ""
@@ -241,81 +236,6 @@ class RuleParser(parser.Parser):
                 arguments.append(self._operand())
         return exp.Anonymous(this=name, expressions=arguments)
 
-    # Names
-
-    def _parse_path(self) -> Name:
-        quote = self.sql[self._curr.start] if self._curr.token_type is T.IDENTIFIER else ""
-        steps: list[str | int | Each] = [self._name("a value")]
-        while self._curr.token_type in (T.DOT, T.L_BRACKET):
-            if self._match(T.L_BRACKET):
-                steps.append(self._subscript())
-                continue
-            self._advance()
-            is_header = steps == ["record", "header"] and not quote
-            steps.append(self._hyphenated_name("a header's name") if is_header else self._name())
-        return Name(this=tuple(steps), quote=quote)
-
-    def _subscript(self) -> str | int | Each:
-        token = self._curr
-        step: str | int | Each
-        if self._match(T.STAR):
-            step = EACH
-        elif self._match_set((T.STRING, T.IDENTIFIER)):
-            step = token.text
-        elif re.fullmatch("[0-9]{1,9}", token.text) and self._match(T.NUMBER):
-            step = int(token.text)
-        else:
-            self._unexpected("an index from 0, * or a quoted name")
-        self._expect(T.R_BRACKET, "]")
-        return step
-
-    def _json_path(self, token: Token) -> Name:
-        steps: list[str | int | Each] = ["$"]
-        position = 1
-        while position < len(token.text):
-            step = _JSON_PATH_STEP.match(token.text, position)
-            if step is None:
-                self.raise_error("a path's steps are .name, [0] and [*]", token)
-            if step[3]:
-                steps.append(EACH if step[3] == "*" else int(step[3]))
-            else:
-                steps.append(step[1] or step[2] or step[4] or "")
-            position = step.end()
-        return Name(this=tuple(steps), quote="")
-
-    def _name(self, wanted: str = "a name") -> str:
-        token = self._curr
-        if not (self._word() or token.token_type is T.IDENTIFIER):
-            self._unexpected(wanted)
-        self._advance()
-        # The tokenizer changes the case of keywords.
-        return token.text if token.token_type is T.IDENTIFIER else self._written(token)
-
-    def _hyphenated_name(self, wanted: str) -> str:
-        """A name that may hold hyphens and dots, and so span several tokens."""
-        if self._match_set((T.IDENTIFIER, T.STRING)):
-            return self._prev.text
-        name = _BARE_NAME.match(self.sql, self._curr.start) if self._curr else None
-        if name is None or self._curr.token_type is T.WHERE:
-            self._unexpected(wanted)
-        if "--" in name[0]:
-            self.raise_error("-- starts a comment; put this name in double quotes")
-        while self._curr and self._curr.end < name.end():
-            self._advance()
-        if self._prev.end + 1 != name.end():
-            self.raise_error("put this name in double quotes")
-        return name[0]
-
-    # Tokens
-
-    def _written(self, token: Token) -> str:
-        return self.sql[token.start : token.end + 1]
-
-    def _word(self) -> str:
-        """The current token in capitals, if it is a bare word."""
-        word = self._written(self._curr) if self._curr else ""
-        return word.upper() if word.replace("$", "_").isidentifier() else ""
-
     def _operand(self) -> exp.Expr:
         return self._spanned(self._parse_disjunction)
 
@@ -335,21 +255,11 @@ class RuleParser(parser.Parser):
         node.meta["span"] = (first, self._index)
         return node
 
-    def _expect(self, kind: TokenType, wanted: str) -> None:
-        if not self._match(kind):
-            self._unexpected(wanted)
-
-    def _unexpected(self, wanted: str) -> NoReturn:
-        if self._word() in _CLAUSES:
-            self.raise_error(f"{_CLAUSES[self._word()]} is not supported: a rule sees one record")
-        found = repr(self._written(self._curr)[:40]) if self._curr else "the end"
-        self.raise_error(f"expected {wanted}, found {found}")
-
 
 class RuleDialect(Dialect):
     DPIPE_IS_STRING_CONCAT = False
     # Only quotes and backslashes are escaped, so that `\b` and `\n` reach a pattern as written.
-    UNESCAPED_SEQUENCES: ClassVar = {f"\\{letter}": f"\\{letter}" for letter in "abfnrtv"}
+    UNESCAPED_SEQUENCES = {f"\\{c}": f"\\{c}" for c in "abfnrtv"}  # noqa: RUF012
 
     Tokenizer = RuleTokenizer
     Parser = RuleParser

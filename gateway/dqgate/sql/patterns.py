@@ -22,8 +22,20 @@ _POSIX_CLASS = re.compile(
 _PIECE = re.compile(r"\\[pPx]\{[^{}]*}|\\.|\[:\^?[\w<>]+:]|\[\^?]?|.", re.DOTALL)
 _SHORTHANDS = frozenset(rf"\{letter}" for letter in "dDwWsS")
 _ANCHORS = frozenset({"^", "$", r"\A", r"\z"})
-# In Rust `\d` is any script's digit, and `\<` and `\>` are word boundaries.
-_RESPELLED = {r"\d": "[0-9]", r"\D": "[^0-9]", r"\<": "<", r"\>": ">"}
+# Rust's shorthands cover every script, and its `\<` and `\>` are word boundaries. Ours are ASCII
+# and literal, as in Java and RE2.
+_RESPELLED = {
+    r"\d": "[0-9]",
+    r"\D": "[^0-9]",
+    r"\w": "[[:word:]]",
+    r"\W": "[[:^word:]]",
+    r"\s": "[[:space:]]",
+    r"\S": "[[:^space:]]",
+    r"\b": r"(?-u:\b)",
+    r"\B": r"(?-u:\B)",
+    r"\<": "<",
+    r"\>": ">",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +90,8 @@ def _respell(pattern: str) -> Iterator[tuple[str, bool]]:
             depth -= 1
         elif piece == "-" and depth and _SHORTHANDS & {before, after} and "-" not in before + after:
             piece = r"\-"  # `[\w-.]` is no range, and other engines take the hyphen literally.
+        elif piece in (r"\b", r"\B") and depth:
+            raise ConfigError(f"bad regular expression: {piece} can't be in a character class")
         yield _RESPELLED.get(piece, piece), depth > 0
 
 
@@ -90,7 +104,7 @@ def _compile(source: str) -> Matcher:
     except SchemaError as error:
         cause = str(error).rpartition("\n")[2].strip().removeprefix("error: ")
     if "size limit" in cause:
-        cause = r"it is too large; lower its repeat counts, or write \w as [[:word:]]"
+        cause = "it is too large; lower its repeat counts, and bound the length with LENGTH"
     elif "look-around" in cause or "backreferences" in cause:
         cause += ", because matching must take linear time"
     raise ConfigError(f"bad regular expression: {cause}")

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import ClassVar
 
 from sqlglot import exp
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 
 class Refusal(Exception):

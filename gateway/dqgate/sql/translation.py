@@ -56,7 +56,11 @@ _CLOCKS: dict[str, Expression] = {
     "CURRENT_TIMESTAMP": _NOW,
     "CURRENT_DATE": Call(functions.TO_DATE, (_NOW,)),
 }
-_METADATA = {each.name: each for each in map(Metadata, ("partition", "timestamp", "offset"))}
+_METADATA = {
+    "partition": Metadata("partition"),
+    "timestamp": Metadata("timestamp"),
+    "offset": Metadata("offset"),
+}
 _INTERVAL = re.compile(r"\s*([+-]?[0-9]{1,15})\s+([A-Z]+?)S?\s*")
 _IS = Function("IS", lambda value, wanted: value is wanted)
 

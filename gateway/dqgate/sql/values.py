@@ -85,7 +85,7 @@ def _connect(operands: Iterable[Any], *, decisive: bool) -> Truth:
     result: Truth = not decisive
     for operand in operands:
         if operand is decisive:
-            return decisive
+            return bool(operand)
         if type(operand) is not bool:
             result = None
     return result
