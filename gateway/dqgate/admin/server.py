@@ -63,7 +63,7 @@ class AdminServer:
             await web.TCPSite(self._runner, host, port, reuse_port=shared).start()
         except OSError as error:
             await self.close()
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise ConfigError(
                 f"can't listen for HTTP on {host}:{port}: {cause}; see --http-port and --http-bind"
             ) from None

@@ -22,6 +22,10 @@ _LOOKALIKES = {
     "\ufeff": "a byte order mark; delete it",
     "\u201c": 'a curly quote; use "',
     "\u201d": 'a curly quote; use "',
+    "`": "a Markdown fence or backtick; delete it",
+}
+_NOT_JSON = {
+    **_LOOKALIKES,
     "'": 'a single quote; use "',
     "/": "a comment, which JSON doesn't allow; use YAML",
     "#": "a comment, which JSON doesn't allow; use YAML",
@@ -73,7 +77,7 @@ def parse_yaml(text: str, where: str, *, only_text: bool = False) -> list[Any]:
         mark = error.problem_mark or error.context_mark
         raise ConfigError(
             f"{where}: line {mark.line + 1}, column {mark.column + 1}: "
-            f"not valid YAML: {_yaml_cause(error)}"
+            f"not valid YAML: {_yaml_cause(error, text)}"
         ) from None
     except (YAMLError, RecursionError, ValueError, TypeError):
         raise ConfigError(
@@ -92,8 +96,8 @@ def _json_cause(error: json.JSONDecodeError) -> str:
     found = error.doc[error.pos : error.pos + 1]
     if not error.doc[error.pos :].strip() or error.msg.startswith("Unterminated"):
         return "it ends too early"
-    if found in _LOOKALIKES:
-        return f"found {_LOOKALIKES[found]}"
+    if found in _NOT_JSON:
+        return f"found {_NOT_JSON[found]}"
     if "trailing comma" in error.msg or (
         found in "]}" and error.doc[: error.pos].rstrip().endswith(",")
     ):
@@ -103,7 +107,7 @@ def _json_cause(error: json.JSONDecodeError) -> str:
     return error.msg[0].lower() + error.msg[1:]
 
 
-def _yaml_cause(error: MarkedYAMLError) -> str:
+def _yaml_cause(error: MarkedYAMLError, text: str) -> str:
     problem = str(error.problem or error.context)
     if isinstance(error, DuplicateKeyError):
         return problem.partition(" with value")[0]
@@ -111,4 +115,9 @@ def _yaml_cause(error: MarkedYAMLError) -> str:
         return "found a tab; indent with spaces"
     if "alias" in problem or "tag" in problem:
         return "a value that starts with * or ! needs quotes"
+    if "'`'" in problem:
+        return f"found {_LOOKALIKES['`']}"
+    if stray := re.search(r"(?m)(?:^ *-?|:)([\u00a0\u200b\ufeff])", text):
+        line = text.count("\n", 0, stray.start(1)) + 1
+        return f"line {line} holds {_LOOKALIKES[stray[1]]}"
     return problem

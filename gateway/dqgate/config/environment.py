@@ -28,7 +28,7 @@ _JAAS_ENTRY = re.compile(
     rf"(?P<options>(?:\s+{_JAAS_OPTION})*)\s*;?"
 )
 _LOGIN = {"username": ("kafka", "username"), "password": ("kafka", "password")}
-_JAAS_MODULES = {
+_JAAS_MODULES: dict[str, Mapping[str, tuple[str, ...]]] = {
     "PlainLoginModule": _LOGIN,
     "ScramLoginModule": _LOGIN,
     "OAuthBearerLoginModule": {

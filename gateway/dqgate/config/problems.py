@@ -16,6 +16,7 @@ from dqgate.plugin import ConfigError
 Key = Sequence[str | int]
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
+_KEY_AND_VALUE = re.compile(r"(\w+)\s*[:=]")
 _CAUSES = {
     "missing": "is required",
     "model_type": "should be a mapping of keys to values",
@@ -75,7 +76,11 @@ def problems(error: ValidationError, model: type[BaseModel]) -> Iterator[tuple[K
         for key in (detail["loc"] for detail in details if detail["type"] == "extra_forbidden")
     }
     for detail in details:
-        if detail["type"] != "missing" or detail["loc"] not in misspelt:
+        *parents, last = detail["loc"] or ("",)
+        if detail["type"] == "extra_forbidden" and (joined := _KEY_AND_VALUE.match(str(last))):
+            # YAML reads `password:secret` as one key, which must not be quoted whole.
+            yield (*parents, joined[1]), "write a colon and a space after the key"
+        elif detail["type"] != "missing" or detail["loc"] not in misspelt:
             yield detail["loc"], _cause(detail, model)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
+from unicodedata import category
 
 from pydantic import AfterValidator, Field, field_validator
 
@@ -13,7 +14,7 @@ PASSTHROUGH = "passthrough"
 
 
 def _printable(name: str) -> str:
-    if not name.strip() or not name.isprintable():
+    if not name.strip() or any(category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name):
         raise ValueError("can't be blank or hold control characters")
     return name
 
@@ -38,6 +39,14 @@ class Scope(ConfigModel):
             raise ValueError(f"virtual clusters are not supported; use {PASSTHROUGH!r} or none")
         return value
 
+    @field_validator("username")
+    @classmethod
+    def _exact_name(cls, value: str | None) -> str | None:
+        # Such a rule would load, and never apply to the user that it was meant for.
+        if value is not None and (value != value.strip() or "${" in value):
+            raise ValueError("should be the exact name, with no variable and no space around it")
+        return value
+
     @field_validator("group")
     @classmethod
     def _no_group(cls, value: str | None) -> None:
@@ -52,6 +61,11 @@ class Spec(ConfigModel):
     comment: str | None = None
     timeout_ms: int | None = Field(default=None, exclude=True)
     """Conduktor's v1 API prints it, so exported rules carry it. It has no effect."""
+
+    @field_validator("config", mode="before")
+    @classmethod
+    def _null_is_empty(cls, value: object) -> object:
+        return {} if value is None else value
 
 
 class _Flat(Spec):

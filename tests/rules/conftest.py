@@ -1,0 +1,1 @@
+from tests.support.probe import installed_probe, topic  # noqa: F401
