@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable
 from typing import Literal
 
+from dqgate.formats.framed import Schemas
 from dqgate.formats.registry import SchemaRegistryConfig
 from dqgate.plugin import Batch, ConfigError, Context, Plugin, PluginConfig, Verdict
 from dqgate.sql.expression import IsNull, Not, Payload
@@ -31,12 +32,17 @@ class DataQualityPlugin(Plugin[DataQualityConfig]):
 
     def __init__(self, config: DataQualityConfig, context: Context) -> None:
         super().__init__(config, context)
+        registry = config.schema_registry_config
+        retries = not self.passes_unjudged
+        self._schemas = Schemas(registry, context, retries=retries) if registry else None
         by_pattern = config.topic_regex is not None
         try:
             statement = parse_statement(
                 config.statement, regexp_match=config.regexp_match, any_topic=by_pattern
             )
-            self._judge = Judge(statement.terms, allow_tombstones=config.allow_tombstones)
+            self._judge = Judge(
+                statement.terms, self._schemas, allow_tombstones=config.allow_tombstones
+            )
         except ConfigError as error:
             raise ConfigError(f"statement: {error}") from None
         self.topics: tuple[str, ...] = () if by_pattern else (statement.topic,)
@@ -60,6 +66,10 @@ class DataQualityPlugin(Plugin[DataQualityConfig]):
     @property
     def passes_unjudged(self) -> bool:
         return self.config.on_registry_error == "pass" or super().passes_unjudged
+
+    async def close(self) -> None:
+        if self._schemas:
+            await self._schemas.close()
 
 
 def _topic_matcher(pattern: str | None, topic: str) -> Matcher:

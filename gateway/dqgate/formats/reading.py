@@ -1,22 +1,21 @@
 """Reading the keys, or the values, of a batch: each payload goes to the reader for its format.
 
-Plain JSON is tried first, on the whole batch at once, so such a batch pays nothing for schemas.
-Whatever is framed with a schema id goes to a `FramedReader`, in one call per batch.
+A batch that is all plain JSON, or all of one schema, is read at once. Any other is sorted record by
+record, and whatever is framed with a schema id goes to a `FramedReader` in one call.
 """
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
+from dqgate.formats.framing import HEADERS, any_header, is_framed
 from dqgate.formats.json import JsonReader, decode_text
 from dqgate.formats.projection import WHOLE, Projection, Shape, Undecodable
 from dqgate.plugin import Record, Unavailable
 
 Part: TypeAlias = Literal["key", "value"]
-
-_PREFIX_BYTES = 5
 
 
 @dataclass(slots=True)
@@ -41,6 +40,11 @@ class FramedReader(Protocol):
     ) -> Column | Awaitable[Column]:
         """Read these records, all framed. Returns an awaitable only to fetch a schema."""
 
+    def read_alike(
+        self, part: Part, projection: Projection, records: Sequence[Record], payloads: list[Any]
+    ) -> Column | None:
+        """Read these records if they are all of one type whose schema is at hand."""
+
 
 class Reading:
     """Reads one part of each record: as a projection's shape, or with no projection as text.
@@ -54,15 +58,19 @@ class Reading:
         self.part = part
         self._projection = projection or WHOLE
         self._framed = framed
-        self._header = f"__{part}_schema_id"
+        self._header = HEADERS[part]
         self._json = JsonReader(projection) if projection else None
         self._read_plain = self._json.read if self._json else decode_text
-        # Avro or Protobuf can pass for text or a bare number, though hardly for a JSON object.
-        self._headers_first = framed is not None and self._projection.whole
 
     def read(self, records: Sequence[Record]) -> Column | Awaitable[Column]:
         payloads = [r.value for r in records] if self.part == "value" else [r.key for r in records]
-        leading = self._json if not self._headers_first else None
+        leading = self._json
+        if self._framed is not None:
+            if alike := self._framed.read_alike(self.part, self._projection, records, payloads):
+                return alike
+            # Avro or Protobuf can pass for JSON, and consumers will go by the header.
+            if any_header(records, self._header):
+                leading = None
         column = Column(leading.read_leading(payloads) if leading else [])
         if len(column.shapes) == len(payloads):
             return column
@@ -75,7 +83,7 @@ class Reading:
             return column
         found = self._framed.read(self.part, self._projection, [records[i] for i in framed])
         if isinstance(found, Column):
-            return _merge(column, framed, found)
+            return merge(column, framed, found)
         return _merge_later(column, framed, found)
 
     def _read_unframed(
@@ -87,27 +95,22 @@ class Reading:
             payload, shape = payloads[index], None
             if payload is None:
                 column.nulls.append(index)
-            elif (len(payload) >= _PREFIX_BYTES and payload[0] == 0) or (
-                (self._headers_first or (self._json and payload[:1] != b"{"))
-                and self._has_header(records[index])
-            ):
+            elif is_framed(payload, records[index].headers if self._framed else (), self._header):
                 framed.append(index)
             else:
                 try:
                     shape = self._read_plain(payload)
                 except Undecodable as error:
-                    if self._has_header(records[index]):
+                    if is_framed(payload, records[index].headers, self._header):
                         framed.append(index)
                     else:
                         column.undecodable[index] = error.with_traceback(None)
             column.shapes.append(shape)
         return framed
 
-    def _has_header(self, record: Record) -> bool:
-        return any(name == self._header and value for name, value in record.headers)
 
-
-def _merge(column: Column, indexes: Sequence[int], found: Column) -> Column:
+def merge(column: Column, indexes: Sequence[int], found: Column) -> Column:
+    """Put what was found for the records at these ascending indexes into the column."""
     if len(indexes) == len(column.shapes):
         return found
     for index, shape in zip(indexes, found.shapes, strict=True):
@@ -118,4 +121,4 @@ def _merge(column: Column, indexes: Sequence[int], found: Column) -> Column:
 
 
 async def _merge_later(column: Column, indexes: Sequence[int], found: Awaitable[Column]) -> Column:
-    return _merge(column, indexes, await found)
+    return merge(column, indexes, await found)

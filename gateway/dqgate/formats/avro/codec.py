@@ -1,0 +1,101 @@
+"""A registered Avro schema."""
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from dqgate.formats.avro.decoding import decode
+from dqgate.formats.avro.encoding import rewrite
+from dqgate.formats.avro.scanning import scanner
+from dqgate.formats.avro.schema import Field, Node, Parser
+from dqgate.formats.codec import Codec, DoesNotFit, Scan, Schema
+from dqgate.formats.constraints import MAX_REASONS, Constraints
+from dqgate.formats.framing import Frame
+from dqgate.formats.projection import Path, Projection, Shape, Value
+from dqgate.formats.registry.source import Source
+from dqgate.plugin import Reason
+
+
+class AvroSchema(Schema, Codec):
+    def __init__(self, source: Source) -> None:
+        parsed = Parser(source.text, source.references.values())
+        self.root = parsed.root
+        self.has_rules = parsed.has_rules
+        self._nodes = parsed.nodes
+        # Confluent's serializers write a value of the type bytes as it is, with no length.
+        self._bare = self.root.kind == "bytes"
+        self._interpreted = self._bare or any(map(_multiplies_empty_values, self._nodes))
+
+    def locate(self, frame: Frame) -> tuple[Codec, int]:
+        return self, frame.start
+
+    def decode(self, body: bytes) -> Value:
+        return body if self._bare else decode(self.root, body)
+
+    def scanner(self, projection: Projection | None) -> Scan:
+        if self._interpreted:
+            return _give_up
+        return scanner(self.root, projection)
+
+    def rewrite(self, body: bytes, value: Value) -> bytes:
+        if not self._bare:
+            return rewrite(self.root, body, value)
+        if not isinstance(value, bytes):
+            raise DoesNotFit.at("", "its type is bytes")
+        return value
+
+    def check(self, body: bytes) -> list[Reason]:
+        constraints = self._constraints
+        reasons: list[Reason] = []
+
+        def check_field(field: Field, value: Value, path: str) -> None:
+            if len(reasons) < MAX_REASONS:
+                reasons.extend(constraints[field].broken_by(value, path))
+
+        if not constraints:
+            whole: list[Shape] = []
+            self._prove_whole(iter([body]), b"", whole)
+            if whole or self._bare:
+                return reasons
+        decode(self.root, body, check_field)
+        return reasons
+
+    def fields_at(self, path: Path) -> Collection[str] | None:
+        nodes = _branches([self.root])
+        for step in path:
+            if isinstance(step, str):
+                held = [node.fields[step].type for node in nodes if step in node.fields]
+                held += [node.members[0] for node in nodes if node.kind == "map"]
+            else:
+                held = [node.members[0] for node in nodes if node.kind == "array"]
+            nodes = _branches(held)
+        if any(node.kind == "map" for node in nodes):
+            return None
+        return {name for node in nodes for name in node.fields}
+
+    @cached_property
+    def _prove_whole(self) -> Scan:
+        return self.scanner(None)
+
+    @cached_property
+    def _constraints(self) -> dict[Field, Constraints]:
+        return {
+            field: Constraints(f"{node.name.rpartition('.')[2]}.{name}", field.keywords)
+            for node in self._nodes
+            for name, field in node.fields.items()
+            if field.keywords
+        }
+
+
+def _give_up(payloads: Iterator[bytes], prefix: bytes, shapes: list[Shape]) -> None:
+    next(payloads, None)
+
+
+def _multiplies_empty_values(node: Node) -> bool:
+    """Only the interpreter counts the values that take no bytes."""
+    if node.kind == "array":
+        return node.members[0].empty
+    return node.empty and bool(node.fields)
+
+
+def _branches(nodes: list[Node]) -> set[Node]:
+    return {each for node in nodes for each in (node.members if node.kind == "union" else [node])}

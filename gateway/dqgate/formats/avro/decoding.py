@@ -1,0 +1,176 @@
+"""Decodes Avro by walking a schema's nodes, checking every byte."""
+
+import struct
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dqgate.formats.avro.schema import Field, Node
+from dqgate.formats.json import nesting_limit
+from dqgate.formats.numbers import widen
+from dqgate.formats.projection import Undecodable, Value
+
+FLOAT = struct.Struct("<f")
+DOUBLE = struct.Struct("<d")
+SPARE_EMPTY_VALUES = 1000
+"""A record may hold this many values that take no bytes, and one more for each of its bytes."""
+
+OnField = Callable[[Field, Value, str], None]
+
+
+class Corrupt(Exception):
+    """Bytes that aren't what the schema describes."""
+
+    field = ""
+
+
+def read_long(data: bytes, position: int, bits: int = 64) -> tuple[int, int]:
+    """A zigzag varint and the position after it. Raises `IndexError` at the end of the data."""
+    raw = shift = 0
+    while (byte := data[position]) > 0x7F:
+        raw |= (byte & 0x7F) << shift
+        shift += 7
+        position += 1
+        if shift >= bits:
+            raise Corrupt(f"a number is longer than {bits} bits")
+    raw |= byte << shift
+    if raw >> bits:
+        raise Corrupt(f"a number is longer than {bits} bits")
+    return raw >> 1 ^ -(raw & 1), position + 1
+
+
+def read_bytes(data: bytes, position: int) -> tuple[bytes, int]:
+    length, start = read_long(data, position)
+    if length < 0:
+        raise Corrupt("a length is negative")
+    if start + length > len(data):
+        raise IndexError
+    return data[start : start + length], start + length
+
+
+def decode(root: Node, body: bytes, on_field: OnField | None = None) -> Value:
+    """The value that fills the body. `on_field` hears of each field that has constraints."""
+    decoder = Decoder(body, 0, on_field)
+    try:
+        value = decoder.read(root, 0, "")
+    except Corrupt as error:
+        where = f" in {error.field}" if error.field else ""
+        raise Undecodable(f"is not Avro of its schema: {error}{where}") from None
+    except RecursionError:
+        raise Undecodable("is nested too deeply") from None
+    if left := len(body) - decoder.position:
+        raise Undecodable(f"is not Avro of its schema: {left} more bytes follow its end")
+    return value
+
+
+class Decoder:
+    def __init__(self, data: bytes, position: int, on_field: OnField | None = None) -> None:
+        self.data = data
+        self.position = position
+        self._on_field = on_field
+        self._empty_left = SPARE_EMPTY_VALUES + len(data)
+        self._max_depth = nesting_limit()
+
+    def read(self, node: Node, depth: int = 0, path: str = "") -> Value:
+        """Raises `Corrupt`. It takes one stack frame for each level, so that the limit fits."""
+        try:
+            if node.kind == "union":
+                node = node.members[self.index(len(node.members))]
+            if node.kind not in ("record", "array", "map"):
+                return self._scalar(node)
+            if depth >= self._max_depth:
+                raise Corrupt(f"it is nested more than {self._max_depth} levels deep")
+            if node.kind == "array":
+                items: list[Value] = []
+                for _ in self.blocks(node.members[0].empty):
+                    place = f"{path}[{len(items)}]" if self._on_field else ""
+                    items.append(self.read(node.members[0], depth + 1, place))
+                return items
+            members: dict[str, Value] = {}
+            if node.kind == "map":
+                for _ in self.blocks():
+                    key = self.text()
+                    members[key] = self.read(node.members[0], depth + 1, f"{path}[*]")
+                return members
+        except IndexError:
+            raise Corrupt("it is cut off") from None
+        if node.empty:
+            self._spend(len(node.fields))
+        for name, field in node.fields.items():
+            place = f"{path}.{name}" if self._on_field else ""
+            try:
+                members[name] = self.read(field.type, depth + 1, place)
+            except Corrupt as error:
+                error.field = error.field or f"{node.name}.{name}"
+                raise
+            if self._on_field and field.keywords:
+                self._on_field(field, members[name], place)
+        return members
+
+    def index(self, choices: int) -> int:
+        index = self._long(32)
+        if not 0 <= index < choices:
+            raise Corrupt("a union's branch or an enum's symbol doesn't exist")
+        return index
+
+    def text(self) -> str:
+        raw, self.position = read_bytes(self.data, self.position)
+        try:
+            return raw.decode()
+        except UnicodeDecodeError:
+            raise Corrupt("text is not valid UTF-8") from None
+
+    def blocks(self, empty_items: bool = False) -> Iterator[int]:
+        """Yields before each item of an array or map, which the caller then reads."""
+        while count := self._long(64):
+            size = self._long(64) if count < 0 else None
+            start = self.position
+            if empty_items:
+                self._spend(abs(count))
+            elif abs(count) > len(self.data) - start:
+                raise IndexError
+            yield from range(abs(count))
+            # A consumer that skips the block trusts its size, and would read other fields than we.
+            if size not in (None, self.position - start):
+                raise Corrupt("a block's size doesn't match its items")
+
+    def _scalar(self, node: Node) -> Value:
+        raw: Any
+        match node.kind:
+            case "string":
+                return self.text()
+            case "int" | "long":
+                raw = self._long(32 if node.kind == "int" else 64)
+            case "null":
+                return None
+            case "boolean":
+                if (byte := self._take(1)[0]) > 1:
+                    raise Corrupt("a boolean is neither 0 nor 1")
+                return byte == 1
+            case "double":
+                raw = DOUBLE.unpack(self._take(8))[0]
+            case "float":
+                return widen(FLOAT.unpack(self._take(4))[0])
+            case "enum":
+                return node.symbols[self.index(len(node.symbols))]
+            case "fixed":
+                raw = self._take(node.size)
+            case _:
+                raw, self.position = read_bytes(self.data, self.position)
+        value: Value = node.logical.read(raw) if node.logical else raw
+        return value
+
+    def _long(self, bits: int) -> int:
+        number, self.position = read_long(self.data, self.position, bits)
+        return number
+
+    def _take(self, size: int) -> bytes:
+        start = self.position
+        self.position += size
+        if self.position > len(self.data):
+            raise IndexError
+        return self.data[start : self.position]
+
+    def _spend(self, empty_values: int) -> None:
+        self._empty_left -= empty_values
+        if self._empty_left < 0:
+            raise Corrupt("it declares too many values that take no bytes")

@@ -1,0 +1,130 @@
+"""Encodes an edited Avro value, copying the original bytes of whatever is unchanged."""
+
+from dqgate.formats import numbers
+from dqgate.formats.avro.decoding import DOUBLE, FLOAT, Decoder
+from dqgate.formats.avro.schema import Node
+from dqgate.formats.codec import DoesNotFit, identical
+from dqgate.formats.projection import Value
+
+
+def rewrite(node: Node, original: bytes, value: Value, path: str = "") -> bytes:
+    """`original` is a valid encoding of the node. Raises `DoesNotFit`."""
+    if identical(Decoder(original, 0).read(node), value):
+        return original
+    decoder = Decoder(original, 0)
+    if node.kind == "union":
+        index = decoder.index(len(node.members))
+        return _union(node, value, path, index, original[decoder.position :])
+    parts: dict[str | int, bytes] = {}
+    if node.kind == "record":
+        parts = {name: _next(decoder, field.type) for name, field in node.fields.items()}
+    elif node.kind == "array":
+        item = node.members[0]
+        parts = {i: _next(decoder, item) for i, _ in enumerate(decoder.blocks(item.empty))}
+    elif node.kind == "map":
+        parts = {decoder.text(): _next(decoder, node.members[0]) for _ in decoder.blocks()}
+    return _encode(node, value, path, parts)
+
+
+def _next(decoder: Decoder, node: Node) -> bytes:
+    start = decoder.position
+    decoder.read(node)
+    return decoder.data[start : decoder.position]
+
+
+def _encode(node: Node, value: Value, path: str, originals: dict[str | int, bytes]) -> bytes:
+    """`originals` are the encodings that the value's members had, by name or index."""
+
+    def member(key: str | int, held: Node, content: Value, place: str) -> bytes:
+        if key in originals:
+            return rewrite(held, originals[key], content, place)
+        return _encode(held, content, place, {})
+
+    match node.kind, value:
+        case "union", _:
+            return _union(node, value, path)
+        case "record", dict(members):
+            for name in members.keys() - node.fields.keys():
+                raise DoesNotFit.at(f"{path}.{name}", f"{node.name} has no such field")
+            return b"".join(
+                member(name, field.type, members.get(name), f"{path}.{name}")
+                for name, field in node.fields.items()
+            )
+        case "array", list(items):
+            held = node.members[0]
+            return _block([member(i, held, item, f"{path}[{i}]") for i, item in enumerate(items)])
+        case "map", dict(members):
+            held, place = node.members[0], f"{path}[*]"
+            return _block(
+                [_sized(k.encode()) + member(k, held, v, place) for k, v in members.items()]
+            )
+    try:
+        return _scalar(node, node.logical.write(value) if node.logical else value)
+    except UnicodeError:
+        raise DoesNotFit.at(path, "the text is not valid Unicode") from None
+    except ValueError as error:
+        raise DoesNotFit.at(path, "it can't be null" if value is None else str(error)) from None
+
+
+def _union(
+    node: Node, value: Value, path: str, was: int | None = None, original: bytes = b""
+) -> bytes:
+    """Stay in the branch that the value `was` in if it fits, or else take the first that does."""
+    refusals = []
+    for index in sorted(range(len(node.members)), key=lambda index: index != was):
+        branch = node.members[index]
+        if (branch.kind == "null") != (value is None):
+            continue
+        try:
+            if index == was:
+                return _long(index) + rewrite(branch, original, value, path)
+            return _long(index) + _encode(branch, value, path, {})
+        except DoesNotFit as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise refusals[0]
+    raise DoesNotFit.at(path, "it can't be null" if value is None else "it takes only null")
+
+
+def _scalar(node: Node, value: Value) -> bytes:
+    match node.kind, value:
+        case "null", None:
+            return b""
+        case "boolean", bool(flag):
+            return bytes([flag])
+        case "int" | "long", _:
+            return _long(numbers.as_integer(value, 32 if node.kind == "int" else 64))
+        case "float", _:
+            return FLOAT.pack(numbers.as_float(value, 32))
+        case "double", _:
+            return DOUBLE.pack(numbers.as_float(value, 64))
+        case "string", str(text):
+            return _sized(text.encode())
+        case "bytes", bytes(raw):
+            return _sized(raw)
+        case "fixed", bytes(raw) if len(raw) == node.size:
+            return raw
+        case "enum", str(symbol) if symbol in node.symbols:
+            return _long(node.symbols.index(symbol))
+        case "enum", _:
+            raise ValueError(f"it takes a symbol of {node.name}")
+        case "fixed", _:
+            raise ValueError(f"it takes exactly {node.size} bytes")
+    raise ValueError(f"its type is {node.kind}")
+
+
+def _block(items: list[bytes]) -> bytes:
+    return _long(len(items)) + b"".join(items) + (b"\0" if items else b"")
+
+
+def _sized(raw: bytes) -> bytes:
+    return _long(len(raw)) + raw
+
+
+def _long(number: int) -> bytes:
+    raw = number << 1 ^ number >> 63
+    encoded = bytearray()
+    while raw > 0x7F:
+        encoded.append(raw & 0x7F | 0x80)
+        raw >>= 7
+    return bytes([*encoded, raw])

@@ -1,0 +1,139 @@
+"""An Avro schema as a graph of nodes, with names resolved."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from dqgate.formats.avro.logical import Logical, logical_type
+from dqgate.formats.codec import mentions_rules
+from dqgate.formats.constraints import KEYWORDS
+from dqgate.formats.registry.source import BadSchema
+
+PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
+_NAMED = ("record", "error", "enum", "fixed")
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Node:
+    kind: str
+    """A primitive's name, or record, enum, fixed, array, map or union."""
+    name: str = ""
+    fields: dict[str, Field] = field(default_factory=dict)
+    members: tuple[Node, ...] = ()
+    """A union's branches, or the one type that an array or map holds."""
+    symbols: tuple[str, ...] = ()
+    size: int = 0
+    logical: Logical | None = None
+    empty: bool = False
+    """Whether it takes no bytes, so that a record's length puts no bound on how many there are."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Field:
+    type: Node
+    keywords: dict[str, object]
+    """Its constraints, such as `minimum`."""
+
+
+class Parser:
+    """Parses a schema, and the named types of its references as it meets them."""
+
+    def __init__(self, text: str, references: Iterable[str] = ()) -> None:
+        """Raises `BadSchema`."""
+        self.nodes: list[Node] = []
+        self._named: dict[str, Node] = {}
+        self._definitions: dict[str, tuple[dict[str, Any], str]] = {}
+        try:
+            documents = [_load(each) for each in (text, *references)]
+            for document in documents:
+                self._collect(document, "")
+            self.root = self._parse(documents[0], "")
+        except KeyError as error:
+            raise BadSchema(f"an Avro type lacks {error}") from None
+        except (ValueError, TypeError, AttributeError, ArithmeticError):
+            raise BadSchema("it is not an Avro schema") from None
+        self.has_rules = mentions_rules(documents)
+
+    def _collect(self, schema: Any, namespace: str) -> None:
+        """Find the named types first, since references come in no particular order."""
+        if isinstance(schema, list):
+            for branch in schema:
+                self._collect(branch, namespace)
+        elif isinstance(schema, dict):
+            if schema["type"] in _NAMED:
+                name = _full_name(schema, namespace)
+                namespace = name.rpartition(".")[0]
+                self._definitions.setdefault(name, (schema, namespace))
+                self._collect([member["type"] for member in schema.get("fields", ())], namespace)
+            else:
+                self._collect([schema.get(key) for key in ("type", "items", "values")], namespace)
+
+    def _parse(self, schema: Any, namespace: str) -> Node:
+        if isinstance(schema, list):
+            members = tuple(self._parse(branch, namespace) for branch in schema)
+            if any(member.kind == "union" for member in members):
+                raise BadSchema("a union directly holds another")
+            return self._add(Node("union", members=members))
+        attributes = schema if isinstance(schema, dict) else {"type": schema}
+        kind = attributes["type"]
+        if isinstance(kind, list | dict):
+            return self._parse(kind, namespace)
+        if kind in PRIMITIVES:
+            logical = logical_type(kind, attributes)
+            return self._add(Node(kind, logical=logical, empty=kind == "null"))
+        if schema is attributes and kind in ("array", "map"):
+            held = self._parse(schema["items" if kind == "array" else "values"], namespace)
+            return self._add(Node(kind, members=(held,)))
+        if schema is attributes and kind in _NAMED:
+            return self._resolve(_full_name(schema, namespace))
+        qualified = f"{namespace}.{kind}"
+        return self._resolve(qualified if qualified in self._definitions else kind.lstrip("."))
+
+    def _resolve(self, name: str) -> Node:
+        if name in self._named:
+            return self._named[name]
+        if name not in self._definitions:
+            raise BadSchema(f"the type {name!r} is not defined")
+        schema, namespace = self._definitions[name]
+        kind = "record" if schema["type"] == "error" else schema["type"]
+        node = self._named[name] = self._add(Node(kind, name))
+        if kind == "enum":
+            node.symbols = tuple(map(str, schema["symbols"]))
+        elif kind == "fixed":
+            node.size = int(schema["size"])
+            if node.size < 0:
+                raise BadSchema(f"the size of {name} is negative")
+            node.logical, node.empty = logical_type(kind, schema), node.size == 0
+        else:
+            for member in schema["fields"]:
+                if (field_name := str(member["name"])) in node.fields:
+                    raise BadSchema(f"{name} has two fields named {field_name!r}")
+                member_type = self._parse(member["type"], namespace)
+                node.fields[field_name] = Field(member_type, _keywords(member))
+            node.empty = all(member.type.empty for member in node.fields.values())
+        return node
+
+    def _add(self, node: Node) -> Node:
+        self.nodes.append(node)
+        return node
+
+
+def _load(text: str) -> Any:
+    return text if text in PRIMITIVES else json.loads(text, parse_float=Decimal)
+
+
+def _full_name(schema: dict[str, Any], enclosing: str) -> str:
+    name, namespace = schema["name"], schema.get("namespace")
+    namespace = enclosing if namespace is None else namespace
+    return str(name if "." in name or not namespace else f"{namespace}.{name}").lstrip(".")
+
+
+def _keywords(member: dict[str, Any]) -> dict[str, object]:
+    """They may be on the field, on its type, or on a branch of its union."""
+    types = member["type"] if isinstance(member["type"], list) else [member["type"]]
+    places = [place for place in (*types, member) if isinstance(place, dict)]
+    return {key: value for place in places for key, value in place.items() if key in KEYWORDS}

@@ -1,0 +1,112 @@
+"""What every format offers, once a registered schema is compiled."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+from typing import TypeAlias
+
+from dqgate.formats.framing import Frame
+from dqgate.formats.projection import Path, Projection, Shape, Value
+from dqgate.plugin import Reason
+
+Scan: TypeAlias = Callable[[Iterator[bytes], bytes, list[Shape]], None]
+"""Appends the shapes of payloads that all start with the given prefix.
+
+It is the quick way to read a batch, and it may give up on any payload by returning as soon as it
+has taken it. That payload then goes to `Codec.decode`, which has the last word.
+"""
+
+
+class DoesNotFit(Exception):
+    """A value that a schema can't hold. The message names the field, and quotes no value."""
+
+    @classmethod
+    def at(cls, path: str, problem: str) -> DoesNotFit:
+        return cls(f"the schema can't hold {path.removeprefix('.') or 'the value'}: {problem}")
+
+
+class Codec(ABC):
+    """One type of payload. A body is a payload without its schema id and message indexes."""
+
+    is_json = False
+
+    @abstractmethod
+    def decode(self, body: bytes) -> Value:
+        """The whole value. Raises `Undecodable`."""
+
+    def decode_sent(self, body: bytes) -> Value:
+        """The same, without the defaults that stand in for fields which the body lacks."""
+        return self.decode(body)
+
+    @abstractmethod
+    def scanner(self, projection: Projection) -> Scan: ...
+
+    def scan_for(self, projection: Projection) -> Scan:
+        if projection not in self._scans:
+            self._scans[projection] = self.scanner(projection)
+        return self._scans[projection]
+
+    def has_read(self, projection: Projection) -> bool:
+        return projection in self._scans
+
+    @cached_property
+    def _scans(self) -> dict[Projection, Scan]:
+        return {}
+
+    @abstractmethod
+    def rewrite(self, body: bytes, value: Value) -> bytes:
+        """Encode `value`, keeping exactly whatever it shares with `body`. Raises `DoesNotFit`."""
+
+    @abstractmethod
+    def check(self, body: bytes) -> list[Reason]:
+        """The constraints of the schema that the body breaks. Raises `Undecodable`."""
+
+    @abstractmethod
+    def fields_at(self, path: Path) -> Collection[str] | None:
+        """The fields that the value at `path` can have, or None if any name is possible."""
+
+
+class Schema(ABC):
+    """What a schema id stands for."""
+
+    has_rules = False
+    """Whether it carries CEL rules."""
+
+    @abstractmethod
+    def locate(self, frame: Frame) -> tuple[Codec, int]:
+        """The frame's type, and the offset of its body. Raises `Undecodable`."""
+
+
+def identical(old: Value, new: Value) -> bool:
+    """Whether an edit left a value as it was. Unlike `==`, it tells 1 from True and knows NaN."""
+    pairs = [(old, new)]
+    for old, new in pairs:
+        if type(old) is not type(new):
+            return False
+        if isinstance(old, dict) and isinstance(new, dict):
+            if old.keys() != new.keys():
+                return False
+            pairs += ((member, new[name]) for name, member in old.items())
+        elif isinstance(old, list) and isinstance(new, list):
+            if len(old) != len(new):
+                return False
+            pairs += zip(old, new, strict=True)
+        elif old != new and (old == old or new == new):
+            return False
+    return True
+
+
+def mentions_rules(document: object) -> bool:
+    """Whether an Avro or JSON schema holds CEL rules, in Confluent's or Conduktor's form."""
+    nodes = [document]
+    for node in nodes:
+        if isinstance(node, dict):
+            metadata = node.get("metadata")
+            if node.get("confluent:rules") or (isinstance(metadata, dict) and "rules" in metadata):
+                return True
+            nodes += node.values()
+        elif isinstance(node, list):
+            nodes += node
+    return False

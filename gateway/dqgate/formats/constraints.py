@@ -1,0 +1,111 @@
+"""JSON Schema's keywords, as written on an Avro field or in a Protobuf field's parameters."""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import jsonschema_rs
+
+from dqgate.formats.numbers import as_decimal
+from dqgate.formats.projection import Value
+from dqgate.formats.registry.source import BadSchema
+from dqgate.plugin import Reason
+
+MAX_REASONS = 20
+PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000)
+"""Only look-around and back-references backtrack, and a match that passes the limit fails."""
+
+_MAX_EXPONENT = 5000
+_NUMBERS = (int, float, Decimal)
+_TEXTS = (str, bytes)
+_LIMITS: dict[str, tuple[tuple[type, ...], Callable[[Decimal, Decimal], bool]]] = {
+    "minimum": (_NUMBERS, operator.ge),
+    "maximum": (_NUMBERS, operator.le),
+    "exclusiveMinimum": (_NUMBERS, operator.gt),
+    "exclusiveMaximum": (_NUMBERS, operator.lt),
+    "multipleOf": (_NUMBERS, lambda number, step: _is_multiple(number, step)),
+    "minLength": (_TEXTS, operator.ge),
+    "maxLength": (_TEXTS, operator.le),
+    "minItems": ((list, dict), operator.ge),
+    "maxItems": ((list, dict), operator.le),
+}
+KEYWORDS = frozenset({*_LIMITS, "pattern", "format"})
+
+
+class _Constraint(NamedTuple):
+    condition: str
+    types: tuple[type, ...]
+    """It says nothing of other values, such as null."""
+    holds: Callable[[Any], bool]
+
+
+class Constraints:
+    """Those of one field. Raises `BadSchema` for one that makes no sense."""
+
+    def __init__(self, field: str, keywords: Mapping[str, object]) -> None:
+        keywords = dict(keywords)
+        for bound, flag in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+            # In draft 4 of JSON Schema, the exclusive keywords are flags on the plain ones.
+            if (setting := str(keywords.get(flag)).lower()) in ("true", "false"):
+                del keywords[flag]
+                if setting == "true" and bound in keywords:
+                    keywords[flag] = keywords.pop(bound)
+        self._each = [_constraint(field, name, keywords[name]) for name in keywords]
+
+    def broken_by(self, value: Value, path: str) -> Iterator[Reason]:
+        """`path` is as in `.items[0].price`, with `[*]` for the value of a map."""
+        for condition, types, holds in self._each:
+            # A constraint on text or numbers, written on an array, is about its elements.
+            items = value if isinstance(value, list) and list not in types else [value]
+            for item in items:
+                if type(item) in types and not holds(item):
+                    yield Reason(condition, f"{path[1:]} {_describe(item)}", _quoted(path))
+                    break
+
+
+def _constraint(field: str, keyword: str, setting: object) -> _Constraint:
+    condition = f"{field} has {keyword} {setting}"
+    if keyword not in _LIMITS:
+        try:
+            matches = jsonschema_rs.Draft202012Validator(
+                {keyword: str(setting)}, validate_formats=True, pattern_options=PATTERNS
+            ).is_valid
+        except ValueError:
+            raise BadSchema(f"the {keyword} of {field} is invalid") from None
+        return _Constraint(condition, (str,), matches)
+    limit = Decimal("NaN")
+    with suppress(InvalidOperation):
+        limit = Decimal(str(setting))
+    if not limit.is_finite() or abs(limit.adjusted()) > _MAX_EXPONENT:
+        raise BadSchema(f"the {keyword} of {field} is not a number")
+    if keyword == "multipleOf" and limit <= 0:
+        raise BadSchema(f"the multipleOf of {field} is not positive")
+    types, compare = _LIMITS[keyword]
+
+    def holds(value: Any) -> bool:
+        if isinstance(value, float) and value - value != 0:
+            return False
+        return compare(as_decimal(value if types is _NUMBERS else len(value)), limit)
+
+    return _Constraint(condition, types, holds)
+
+
+def _is_multiple(number: Decimal, step: Decimal) -> bool:
+    return abs(number.adjusted()) <= _MAX_EXPONENT and not Fraction(number) % Fraction(step)
+
+
+def _describe(value: Value) -> str:
+    if isinstance(value, list | dict):
+        return f"has {len(value)} item{'s' * (len(value) != 1)}"
+    if isinstance(value, bytes):
+        return f"has {len(value)} byte{'s' * (len(value) != 1)}"
+    return f"is {value[:100]!r}" if isinstance(value, str) else f"is {value}"
+
+
+def _quoted(path: str) -> tuple[str, ...]:
+    """The path that a mask would name: up to any map, and without indexes."""
+    steps = path[1:].partition("[*]")[0].split(".")
+    return (".".join(step.partition("[")[0] for step in steps),)

@@ -1,0 +1,123 @@
+"""Where a record names its schema, in Confluent's two forms.
+
+The id is a prefix of the payload, or the header `__value_schema_id` or `__key_schema_id`, which
+comes first. Either way it is `0x00` and a 4-byte number, or `0x01` and a 16-byte GUID. For
+Protobuf, the indexes of the message within its file follow it.
+"""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import NamedTuple
+from uuid import UUID
+
+from dqgate.formats.projection import Undecodable
+from dqgate.plugin import Record
+
+SchemaId = int | UUID
+Headers = Sequence[tuple[str, bytes | None]]
+
+KEY_HEADER = "__key_schema_id"
+VALUE_HEADER = "__value_schema_id"
+HEADERS = {"key": KEY_HEADER, "value": VALUE_HEADER}
+PREFIX_BYTES = 5
+MAX_INDEX_BYTES = 64
+
+_headers_of = attrgetter("headers")
+
+
+class Frame(NamedTuple):
+    """A key or value that names a schema."""
+
+    id: SchemaId
+    data: bytes
+    """The whole key or value."""
+    header_tail: bytes | None = None
+    """What follows the id in its header. None when the id is a prefix of `data`."""
+
+    @property
+    def start(self) -> int:
+        """Where the payload starts, for a format without message indexes."""
+        return PREFIX_BYTES if self.header_tail is None else 0
+
+    def message(self) -> tuple[tuple[int, ...], int]:
+        """Protobuf's message indexes, and where the payload starts."""
+        if self.header_tail is None:
+            return _read_indexes(self.data, PREFIX_BYTES)
+        return _read_indexes(self.header_tail, 0)[0], 0
+
+
+def find_frame(data: bytes, headers: Headers, header: str = VALUE_HEADER) -> Frame | None:
+    """The schema that a key or value names, if any. Raises `Undecodable` for a broken header."""
+    named = {value for name, value in headers if name == header} if headers else None
+    if named and named != {None}:
+        # Java's deserializers read the last such header and Python's the first, so a record
+        # with two could be judged under one schema and consumed under another.
+        if len(named) > 1:
+            raise Undecodable(f"has {header} headers that disagree")
+        return _from_header(data, named.pop() or b"", header)
+    if len(data) >= PREFIX_BYTES and data[0] == 0:
+        return Frame(int.from_bytes(data[1:PREFIX_BYTES]), data)
+    return None
+
+
+def is_framed(data: bytes, headers: Headers, header: str = VALUE_HEADER) -> bool:
+    """Whether a key or value claims a schema, be the claim well formed or not."""
+    if len(data) >= PREFIX_BYTES and data[0] == 0:
+        return True
+    return any(name == header and value is not None for name, value in headers)
+
+
+def any_header(records: Sequence[Record], header: str) -> bool:
+    """Whether any of the records has this header."""
+    present = filter(None, map(_headers_of, records))
+    return header in [name for headers in present for name, _ in headers]
+
+
+def shared_frame(
+    records: Sequence[Record], payloads: Sequence[bytes | None], header: str
+) -> Frame | None:
+    """The first record's frame, provided that the others have the same id header, or none.
+
+    Their prefixes are left to `all_start_with`. Raises `Undecodable`.
+    """
+    if not payloads or payloads[0] is None:
+        return None
+    frame = find_frame(payloads[0], records[0].headers, header)
+    if frame is None or frame.header_tail is None:
+        return frame if frame and not any_header(records, header) else None
+    entries = [entry for record in records for entry in record.headers if entry[0] == header]
+    same = entries.count(entries[0]) == len(entries)
+    return frame if same and all(entries[0] in record.headers for record in records) else None
+
+
+def all_start_with(payloads: Sequence[bytes], prefix: bytes) -> bool:
+    """False if any is null. Whatever sorts between two payloads shares their prefix."""
+    try:
+        return min(payloads).startswith(prefix) and max(payloads).startswith(prefix)
+    except TypeError:
+        return False
+
+
+def _from_header(data: bytes, value: bytes, header: str) -> Frame:
+    if len(value) >= 17 and value[0] == 1:
+        return Frame(UUID(bytes=value[1:17]), data, value[17:])
+    if len(value) >= PREFIX_BYTES and value[0] == 0:
+        return Frame(int.from_bytes(value[1:PREFIX_BYTES]), data, value[PREFIX_BYTES:])
+    raise Undecodable(f"has a {header} header that holds no schema id")
+
+
+def _read_indexes(data: bytes, start: int) -> tuple[tuple[int, ...], int]:
+    """Read a zigzag count and that many indexes. A count of 0 stands for the first message."""
+    numbers: list[int] = []
+    number = shift = 0
+    for end, byte in enumerate(data[start : start + MAX_INDEX_BYTES], start + 1):
+        number |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            if number & 1:
+                break
+            numbers.append(number >> 1)
+            if len(numbers) > numbers[0]:
+                return tuple(numbers[1:]) or (0,), end
+            number = shift = 0
+    raise Undecodable("has corrupt Protobuf message indexes")

@@ -1,0 +1,187 @@
+"""A registered JSON Schema. Its records are JSON, so a rule reads them as it reads plain ones."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice, repeat
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import jsonschema_rs
+import msgspec
+
+from dqgate.formats.codec import Codec, DoesNotFit, Scan, Schema, identical, mentions_rules
+from dqgate.formats.constraints import MAX_REASONS, PATTERNS
+from dqgate.formats.framing import Frame
+from dqgate.formats.json import JsonReader
+from dqgate.formats.projection import WHOLE, Path, Projection, Shape, Undecodable, Value
+from dqgate.formats.registry.source import BadSchema, Source
+from dqgate.plugin import Reason
+
+_DRAFTS: dict[str, Any] = {
+    "draft-04": jsonschema_rs.Draft4Validator,
+    "draft-06": jsonschema_rs.Draft6Validator,
+    "2019-09": jsonschema_rs.Draft201909Validator,
+    "2020-12": jsonschema_rs.Draft202012Validator,
+}
+_BRANCHING = ("allOf", "anyOf", "oneOf")
+_ADDING_FIELDS = ("patternProperties", "if", "dependencies", "dependentSchemas", "$dynamicRef")
+_read_whole = JsonReader(WHOLE).read
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class JsonSchema(Schema, Codec):
+    is_json = True
+
+    def __init__(self, source: Source) -> None:
+        try:
+            self._root: Any = _read_whole(source.text.encode())
+            self._references: dict[str, Any] = {
+                name: _read_whole(text.encode()) for name, text in source.references.items()
+            }
+        except Undecodable as error:
+            raise BadSchema(f"it {error}") from None
+        self.has_rules = mentions_rules([self._root, self._references])
+
+    def locate(self, frame: Frame) -> tuple[Codec, int]:
+        return self, frame.start
+
+    def decode(self, body: bytes) -> Value:
+        value: Value = _read_whole(body)
+        return value
+
+    def scanner(self, projection: Projection) -> Scan:
+        reader = JsonReader(projection)
+
+        def scan(payloads: Iterator[bytes], prefix: bytes, shapes: list[Shape]) -> None:
+            with suppress(Undecodable):
+                shapes.extend(map(reader.read, map(bytes.removeprefix, payloads, repeat(prefix))))
+
+        return scan
+
+    def rewrite(self, body: bytes, value: Value) -> bytes:
+        original = self.decode(body)
+        if identical(original, value):
+            return body
+        try:
+            rewritten = _encode(value)
+            # What the producer already got wrong is not the edit's doing.
+            known = {_identity(error) for error in self._errors(original)}
+            errors = self._errors(self.decode(rewritten))
+        except (BadSchema, Undecodable, UnicodeError) as error:
+            cause = "the text is not valid Unicode" if isinstance(error, UnicodeError) else error
+            raise DoesNotFit.at("", str(cause)) from None
+        for problem in errors:
+            if _identity(problem) not in known:
+                # The instance's path could hold a key of a map, which is data.
+                raise DoesNotFit.at("", f"it would break {_pointer(problem.schema_path)}")
+        return rewritten
+
+    def check(self, body: bytes) -> list[Reason]:
+        return list(map(_reason, self._errors(self.decode(body), MAX_REASONS)))
+
+    def fields_at(self, path: Path) -> Collection[str] | None:
+        schemas = self._alternatives([self._root])
+        for step in path:
+            if isinstance(step, str):
+                held = [_properties(schema).get(step) for schema in schemas]
+            else:
+                held = [schema.get("items") for schema in schemas]
+            schemas = self._alternatives(held)
+        for schema in schemas:
+            if schema.get("additionalProperties") or schema.keys() & _ADDING_FIELDS:
+                return None
+        return {name for schema in schemas for name in _properties(schema)} or None
+
+    def _alternatives(self, schemas: list[Any]) -> list[dict[str, Any]]:
+        """The schemas, and those that they combine or refer to."""
+        found: dict[int, dict[str, Any]] = {}
+        for schema in schemas:
+            if isinstance(schema, dict) and id(schema) not in found:
+                found[id(schema)] = schema
+                for keyword in _BRANCHING:
+                    schemas += branches if isinstance(branches := schema.get(keyword), list) else ()
+                if isinstance(reference := schema.get("$ref"), str):
+                    schemas.append(self._follow(reference))
+        return list(found.values())
+
+    def _follow(self, reference: str) -> Any:
+        """A reference that can't be followed this simply may stand for any fields."""
+        uri, _, pointer = reference.partition("#")
+        with suppress(LookupError, TypeError):
+            target = self._retrieve(uri) if uri else self._root
+            for step in pointer.split("/")[1:] if pointer[:1] in ("", "/") else [pointer]:
+                target = target[unquote(step).replace("~1", "/").replace("~0", "~")]
+            return target
+        return {"additionalProperties": True}
+
+    def _errors(self, value: Value, most: int | None = None) -> list[Any]:
+        validator = self._validator
+        if isinstance(validator, str):
+            raise BadSchema(validator)
+        try:
+            if validator.is_valid(value):
+                return []
+            return list(islice(validator.iter_errors(value), most))
+        except ValueError:
+            raise Undecodable("is nested too deeply or holds too large a number") from None
+
+    @cached_property
+    def _validator(self) -> Any:
+        """Or why there is none. It is made late, because a SQL rule has no need of it."""
+        declared = str(self._root.get("$schema")) if isinstance(self._root, dict) else ""
+        # Confluent takes a schema that names no draft for draft 7.
+        draft = next(
+            (validator for name, validator in _DRAFTS.items() if name in declared),
+            jsonschema_rs.Draft7Validator,
+        )
+        if not isinstance(self._root, dict | bool):
+            return "it is not a JSON Schema"
+        try:
+            return draft(
+                self._root,
+                validate_formats=True,
+                retriever=self._retrieve,
+                pattern_options=PATTERNS,
+            )
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            return str(error).partition("\n")[0][:300]
+
+    def _retrieve(self, uri: str) -> Any:
+        """Stands in for the library's own retriever, which would read files and the network."""
+        if uri in self._references:
+            return self._references[uri]
+        path = unquote(urlsplit(uri).path)
+        for name in sorted(self._references, key=len, reverse=True):
+            schema = self._references[name]
+            # The library has resolved a relative name against the `$id` of the referring schema.
+            if f"/{path}".endswith(f"/{name.lstrip('./')}") or _id(schema) == uri:
+                return schema
+        raise LookupError("it is not among the schema's references in the registry")
+
+
+def _id(schema: Any) -> str | None:
+    return str(schema.get("$id")).rstrip("#") if isinstance(schema, dict) else None
+
+
+def _properties(schema: dict[str, Any]) -> dict[str, Any]:
+    properties = schema.get("properties")
+    return properties if isinstance(properties, dict) else {}
+
+
+def _pointer(steps: Sequence[str | int]) -> str:
+    return "/".join(["#", *map(str, steps)])
+
+
+def _identity(error: Any) -> tuple[object, ...]:
+    missing = getattr(error.kind, "property", None)
+    unexpected = getattr(error.kind, "unexpected", ())
+    return tuple(error.schema_path), tuple(error.instance_path), missing, tuple(unexpected)
+
+
+def _reason(error: Any) -> Reason:
+    steps = error.instance_path
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+    quoted = ".".join(step for step in steps if isinstance(step, str))
+    detail = f"{place.removeprefix('.')}: {error.message}" if place else error.message
+    return Reason(f"the schema's {_pointer(error.schema_path)}", detail, (quoted,))

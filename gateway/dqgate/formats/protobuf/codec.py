@@ -1,0 +1,157 @@
+"""A registered Protobuf schema, and the message types in it."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice, repeat
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from dqgate.formats.codec import Codec, Scan, Schema, identical
+from dqgate.formats.constraints import KEYWORDS, MAX_REASONS, Constraints
+from dqgate.formats.framing import Frame
+from dqgate.formats.projection import Path, Projection, Shape, Undecodable, Value
+from dqgate.formats.protobuf import meta
+from dqgate.formats.protobuf.editing import edit
+from dqgate.formats.protobuf.files import Files
+from dqgate.formats.protobuf.scanning import shaper
+from dqgate.formats.protobuf.values import field_value, map_values, message_value
+from dqgate.formats.protobuf.well_known import well_known
+from dqgate.formats.registry.source import Source
+from dqgate.plugin import Reason
+
+
+class ProtobufSchema(Schema):
+    def __init__(self, source: Source) -> None:
+        files = Files(source)
+        self.has_rules = files.has_rules
+        self.messages = [files.root.message_types_by_name[name] for name in files.message_names]
+        """The descriptors of the file's top-level messages, in order."""
+        self._codecs: dict[tuple[int, ...], MessageCodec] = {}
+
+    def locate(self, frame: Frame) -> tuple[Codec, int]:
+        indexes, start = frame.message()
+        if indexes not in self._codecs:
+            types = self.messages
+            for index in indexes:
+                if index >= len(types):
+                    raise Undecodable("names a message that its schema lacks")
+                message_type = types[index]
+                types = message_type.nested_types
+            self._codecs[indexes] = MessageCodec(message_type)
+        return self._codecs[indexes], start
+
+
+class MessageCodec(Codec):
+    def __init__(self, message_type: Any) -> None:
+        self._type = message_type
+        self._class = GetMessageClass(message_type)
+        self._fields = _reachable_fields(message_type)
+        # Other languages refuse a message without its required fields, but Python's parser doesn't.
+        required = any(field.is_required for field in self._fields)
+        self._parse = self._parse_complete if required else self._class.FromString
+
+    def decode(self, body: bytes) -> Value:
+        return message_value(self._message(body))
+
+    def decode_sent(self, body: bytes) -> Value:
+        return message_value(self._message(body), defaults=False)
+
+    def scanner(self, projection: Projection) -> Scan:
+        shape = shaper(self._type, projection)
+
+        def scan(payloads: Iterator[bytes], prefix: bytes, shapes: list[Shape]) -> None:
+            bodies = map(bytes.removeprefix, payloads, repeat(prefix))
+            with suppress(DecodeError, Undecodable):
+                shapes.extend(shape(map(self._parse, bodies)))
+
+        return scan
+
+    def rewrite(self, body: bytes, value: Value) -> bytes:
+        message = self._message(body)
+        before = message_value(message)
+        edit(message, value)
+        if identical(before, message_value(message)):
+            return body
+        return bytes(self._class.SerializeToString(message, deterministic=True))
+
+    def check(self, body: bytes) -> list[Reason]:
+        return list(islice(self._broken(self._message(body), ""), MAX_REASONS))
+
+    def fields_at(self, path: Path) -> Collection[str] | None:
+        message_type, field = self._type, None
+        for step in path:
+            if field and (item := map_values(field)):
+                message_type, field = item.message_type, None
+            elif not isinstance(step, str):
+                field = None
+            elif message_type and not well_known(message_type):
+                field = message_type.fields_by_name.get(step)
+                message_type = field and field.message_type
+        if field and field.is_repeated:
+            return None if map_values(field) else ()
+        if message_type and well_known(message_type):
+            return None if message_type.name in ("Struct", "Value", "ListValue") else ()
+        return list(message_type.fields_by_name) if message_type else ()
+
+    def _message(self, body: bytes) -> Any:
+        try:
+            return self._parse(body)
+        except DecodeError:
+            raise Undecodable(f"is not a Protobuf {self._type.full_name}") from None
+
+    def _parse_complete(self, body: bytes) -> Any:
+        message = self._class.FromString(body)
+        if not self._class.IsInitialized(message):
+            raise Undecodable(f"lacks a required field of {self._type.full_name}")
+        return message
+
+    def _broken(self, message: Any, path: str) -> Iterator[Reason]:
+        message_type = message.DESCRIPTOR
+        # The parser sets aside a value of the wrong type, as if the schema had no such field.
+        for number in sorted({unknown.field_number for unknown in UnknownFieldSet(message)}):
+            if field := message_type.fields_by_number.get(number):
+                yield Reason(f"{message_type.name}.{field.name} has its declared type", "", ())
+        for field in message_type.fields:
+            constraints = self._constraints.get(field)
+            item = map_values(field) or field
+            if not (constraints or item.message_type):
+                continue
+            if field.has_presence and not type(message).HasField(message, field.name):
+                continue
+            held, place = getattr(message, field.name), f"{path}.{field.name}"
+            if constraints:
+                yield from constraints.broken_by(field_value(field, held), place)
+            if item.message_type:
+                for step, member in _members(field, held):
+                    yield from self._broken(member, place + step)
+
+    @cached_property
+    def _constraints(self) -> dict[Any, Constraints]:
+        found = {}
+        for field in self._fields:
+            parameters = meta.parameters(field.GetOptions())
+            if keywords := {name: parameters[name] for name in parameters if name in KEYWORDS}:
+                found[field] = Constraints(f"{field.containing_type.name}.{field.name}", keywords)
+        return found
+
+
+def _members(field: Any, held: Any) -> Iterator[tuple[str, Any]]:
+    if map_values(field):
+        return (("[*]", member) for member in held.values())
+    if field.is_repeated:
+        return ((f"[{index}]", member) for index, member in enumerate(held))
+    return iter([("", held)])
+
+
+def _reachable_fields(root: Any) -> list[Any]:
+    seen = {root}
+    fields = list(root.fields)
+    for field in fields:
+        if field.message_type and field.message_type not in seen:
+            seen.add(field.message_type)
+            fields += field.message_type.fields
+    return fields

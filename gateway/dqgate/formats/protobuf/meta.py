@@ -1,0 +1,69 @@
+"""Confluent's `Meta`, the option 1088 of files, messages and fields: constraints and CEL rules."""
+
+from functools import cache
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from dqgate.formats.protobuf.tokens import Options
+
+_OPTION_NUMBER = 1088
+_RULE_PARAMETERS = {"metadata", "rules"}
+"""Where Conduktor keeps CEL rules."""
+
+
+def parameters(options: Any) -> dict[str, str]:
+    return {entry.key: entry.value for entry in _read(options).params}
+
+
+def has_rules(options: Any) -> bool:
+    return bool(_read(options).rules or parameters(options).keys() & _RULE_PARAMETERS)
+
+
+def add(options: Any, name: str, value: Any) -> None:
+    """Store an option of a .proto file, such as `confluent.field_meta.params`, as protoc would."""
+    holder = _holder()()
+    member = name.split(".")[2:]
+    for key, content in [(member[0], value)] if member else _members(value):
+        if key == "rules":
+            holder.meta.rules.add()
+        elif key == "params":
+            for parameter, setting in _entries(content):
+                holder.meta.params.add(key=parameter, value=str(setting))
+    options.MergeFromString(holder.SerializeToString())
+
+
+def _members(value: Any) -> Options:
+    return value if isinstance(value, list) else []
+
+
+def _entries(value: Any) -> Options:
+    """Both `{key: "minimum", value: "1"}` and `{minimum: "1"}` are in use, alone or in a list."""
+    members = _members(value)
+    if members and not members[0][0]:
+        return [entry for _, item in members for entry in _entries(item)]
+    named = dict(members)
+    return [(str(named["key"]), named.get("value", ""))] if "key" in named else members
+
+
+def _read(options: Any) -> Any:
+    return _holder().FromString(options.SerializeToString()).meta
+
+
+@cache
+def _holder() -> Any:
+    """A message whose only field is laid out as that option is."""
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="meta.proto", syntax="proto3")
+    many = field.LABEL_REPEATED
+    file.message_type.add(name="Rule")
+    entry = file.message_type.add(name="Entry")
+    entry.field.add(name="key", number=1, type=field.TYPE_STRING)
+    entry.field.add(name="value", number=2, type=field.TYPE_STRING)
+    meta = file.message_type.add(name="Meta")
+    meta.field.add(name="params", number=2, type_name=".Entry", label=many)
+    meta.field.add(name="rules", number=4, type_name=".Rule", label=many)
+    holder = file.message_type.add(name="Holder")
+    holder.field.add(name="meta", number=_OPTION_NUMBER, type_name=".Meta")
+    built = descriptor_pool.DescriptorPool().AddSerializedFile(file.SerializeToString())
+    return message_factory.GetMessageClass(built.message_types_by_name["Holder"])

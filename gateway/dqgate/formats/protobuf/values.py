@@ -1,0 +1,69 @@
+"""A decoded message as a plain `Value`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from google.protobuf.message import Message
+
+from dqgate.formats.json import nesting_limit
+from dqgate.formats.numbers import widen
+from dqgate.formats.projection import Undecodable, Value
+from dqgate.formats.protobuf.well_known import well_known
+
+
+def message_value(message: Any, depth: int = 0, *, defaults: bool = True) -> Value:
+    """An unset field is left out. With `defaults`, one that has no presence is its default."""
+    if known := well_known(message.DESCRIPTOR):
+        return known.read(message)
+    if depth >= nesting_limit():
+        raise Undecodable(f"is nested more than {nesting_limit()} levels deep")
+    sent = dict(type(message).ListFields(message))
+    members = {}
+    for field in message.DESCRIPTOR.fields:
+        if field in sent:
+            members[field.name] = field_value(field, sent[field], depth + 1, defaults=defaults)
+        elif defaults and not field.has_presence:
+            members[field.name] = field_value(field, getattr(message, field.name))
+    return members
+
+
+def field_value(field: Any, held: Any, depth: int = 0, *, defaults: bool = True) -> Value:
+    """`held` is what the message's attribute gives."""
+    item = map_values(field) or field
+    convert = scalar_conversion(item)
+
+    def one(each: Any) -> Any:
+        if isinstance(each, Message):
+            return message_value(each, depth + field.is_repeated, defaults=defaults)
+        return convert(each) if convert else each
+
+    if item is not field:
+        # The library's order of keys differs from one process to the next.
+        return {key_text(key): one(held[key]) for key in sorted(held, key=key_text)}
+    value: Value = list(map(one, held)) if field.is_repeated else one(held)
+    return value
+
+
+def scalar_conversion(field: Any) -> Callable[[Any], Value] | None:
+    if field.type == field.TYPE_FLOAT:
+        return widen
+    return _symbol_lookup(field.enum_type) if field.enum_type else None
+
+
+def map_values(field: Any) -> Any:
+    """The field of a map's entries that holds the values. None if the field is no map."""
+    entry = field.message_type
+    if field.is_repeated and entry and entry.GetOptions().map_entry:
+        return entry.fields_by_number[2]
+    return None
+
+
+def key_text(key: object) -> str:
+    """A map's key as Protobuf's JSON form writes it."""
+    return str(key).lower() if isinstance(key, bool) else str(key)
+
+
+def _symbol_lookup(enum_type: Any) -> Callable[[int], Value]:
+    """An open enum may hold a number that has no name, which stays a number."""
+    by_number = enum_type.values_by_number
+    return lambda number: symbol.name if (symbol := by_number.get(number)) else number

@@ -1,0 +1,64 @@
+"""Editing framed records: decode one whole, change it, and encode it under its own schema id."""
+
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+
+from dqgate.formats.codec import Codec, DoesNotFit
+from dqgate.formats.framed import Group, Schemas
+from dqgate.formats.projection import WHOLE, Value
+from dqgate.formats.reading import Column, Part
+from dqgate.plugin import Record
+
+__all__ = ["Document", "DoesNotFit", "open_documents"]
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """A framed key or value, decoded."""
+
+    value: Value
+    """The caller may edit it in place.
+
+    An Avro record has every field. A Protobuf message leaves out the unset fields that have
+    presence, and holds the defaults of the others.
+    """
+    prefix: bytes
+    """The schema id and message indexes, unless they are in a header."""
+    body: bytes
+    _codec: Codec
+
+    @property
+    def json_body(self) -> bytes | None:
+        """The body, if it is JSON."""
+        return self.body if self._codec.is_json else None
+
+    def as_sent(self) -> Value:
+        """A fresh copy of the original value, without the defaults of unset Protobuf fields."""
+        return self._codec.decode_sent(self.body)
+
+    def encode(self, value: Value) -> bytes:
+        """The payload with `value` in it, under the same schema id. Raises `DoesNotFit`.
+
+        What wasn't changed keeps its exact encoding: a union's branch, a timestamp's nanoseconds,
+        Protobuf's unknown fields. If the id is in a header, that header must stay on the record.
+        """
+        try:
+            return self.prefix + self._codec.rewrite(self.body, value)
+        except RecursionError:
+            raise DoesNotFit.at("", "it is nested too deeply to rewrite") from None
+
+
+def open_documents(
+    schemas: Schemas, records: Sequence[Record], part: Part = "value"
+) -> Column | Awaitable[Column]:
+    """A `Document` as the shape of each record. One that isn't framed is undecodable."""
+    return schemas.visit(part, records, _open)
+
+
+def _open(group: Group) -> Column:
+    column = group.read(WHOLE)
+    for index, payload in enumerate(group.payloads):
+        if index not in column.undecodable:
+            body = payload[len(group.prefix) :]
+            column.shapes[index] = Document(column.shapes[index], group.prefix, body, group.codec)
+    return column
