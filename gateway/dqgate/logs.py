@@ -3,6 +3,8 @@
 import logging
 import sys
 import traceback
+from time import monotonic
+from typing import Any
 
 import structlog
 from structlog.typing import EventDict, WrappedLogger
@@ -26,6 +28,35 @@ def configure(level: str = "info") -> None:
     )
     # Libraries stay at WARNING whatever our level: aiokafka's debug lines hold SASL bodies.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+
+
+class Occasional:
+    """Logs each message at most once in a while: clients and outages mustn't flood the log."""
+
+    _REMEMBERED = 100
+
+    def __init__(self, logger: Any, every_s: float = 10.0) -> None:
+        self._logger = logger
+        self._every_s = every_s
+        self._since = 0.0
+        self._logged: set[tuple[str, object]] = set()
+
+    def warning(self, event: str, **fields: object) -> None:
+        if self._is_due(event, fields.get("cause")):
+            self._logger.warning(event, **fields)
+
+    def error(self, event: str, **fields: object) -> None:
+        if self._is_due(event, fields.get("cause")):
+            self._logger.error(event, **fields)
+
+    def _is_due(self, event: str, cause: object) -> bool:
+        if monotonic() - self._since > self._every_s:
+            self._since = monotonic()
+            self._logged.clear()
+        if (event, cause) in self._logged or len(self._logged) >= self._REMEMBERED:
+            return False
+        self._logged.add((event, cause))
+        return True
 
 
 def _exception_without_message(_: WrappedLogger, __: str, event: EventDict) -> EventDict:

@@ -29,6 +29,7 @@ MARK_HEADER = "conduktor.dataquality.violations"
 _PART_RECORDS = 2000
 """A larger batch is judged in parts, and other connections get their turn in between."""
 _DETAIL_CHARACTERS = 300
+_REASON_CHARACTERS = 1000
 _WITHHELD = "the value is masked"
 
 log = structlog.get_logger()
@@ -45,6 +46,10 @@ class Finding:
     action: Action
     """What is really done with the record, which a violation's severity can change."""
 
+    def explain(self) -> str:
+        text = "; ".join(map(str, self.reasons))
+        return text if len(text) <= _REASON_CHARACTERS else text[:_REASON_CHARACTERS] + "..."
+
 
 @dataclass(slots=True)
 class Tally:
@@ -53,6 +58,7 @@ class Tally:
     rule: Rule
     seen: int
     unjudged: int = 0
+    fault: str = ""
 
 
 @dataclass(slots=True)
@@ -67,6 +73,14 @@ class Judgement:
     dropped: set[int] = field(default_factory=set)
     rejected: bool = False
     """Whether the whole batch is refused."""
+
+    def fate(self, finding: Finding) -> Action:
+        """What becomes of the finding's record, once every rule has had its say."""
+        if self.rejected:
+            return Action.BLOCK_WHOLE_BATCH
+        if finding.index in self.dropped:
+            return Action.BLOCK_ONLY_INVALID_RECORDS
+        return finding.action
 
 
 async def judge(
@@ -88,7 +102,9 @@ async def judge(
     batch = Batch(topic, partition, records, range(len(records)))
     for rule in rules:
         verdict = await _ask(rule, batch)
-        judgement.tallies.append(Tally(rule, len(batch.records), len(verdict.unjudged)))
+        judgement.tallies.append(
+            Tally(rule, len(batch.records), len(verdict.unjudged), verdict.fault)
+        )
         if verdict.unjudged and not rule.plugin.passes_unjudged:
             raise Unavailable(verdict.fault or f"rule {rule.name} can't judge just now")
         if not (verdict.violations or verdict.rewrites):

@@ -132,3 +132,11 @@ def stored_batches(data: bytes) -> Iterator[tuple[BatchHeader, Bytes]]:
             return
         yield header, b"" if header.attributes & _CONTROL else memoryview(data)[start:end]
         start = end
+
+
+def declared_count(batch: Bytes) -> int:
+    """For accounting only: an unreadable batch counts as one record."""
+    try:
+        return read_header(batch).record_count
+    except Malformed:
+        return 1

@@ -8,6 +8,8 @@ class Code(enum.IntEnum):
     OFFSET_OUT_OF_RANGE = 1
     CORRUPT_MESSAGE = 2
     UNKNOWN_TOPIC_OR_PARTITION = 3
+    LEADER_NOT_AVAILABLE = 5
+    NOT_LEADER_OR_FOLLOWER = 6
     MESSAGE_TOO_LARGE = 10
     INVALID_TOPIC_EXCEPTION = 17
     RECORD_LIST_TOO_LARGE = 18
@@ -26,3 +28,18 @@ class Code(enum.IntEnum):
 
 TRY_AGAIN = Code.NOT_ENOUGH_REPLICAS
 """The one error that every client retries without other consequences."""
+
+FOR_GOOD = frozenset(
+    {
+        Code.OFFSET_OUT_OF_RANGE,
+        Code.MESSAGE_TOO_LARGE,
+        Code.INVALID_TOPIC_EXCEPTION,
+        Code.RECORD_LIST_TOO_LARGE,
+        Code.TOPIC_AUTHORIZATION_FAILED,
+        Code.CLUSTER_AUTHORIZATION_FAILED,
+        Code.INVALID_TIMESTAMP,
+        Code.POLICY_VIOLATION,
+        Code.INVALID_RECORD,
+    }
+)
+"""Answers to the gateway's own requests that asking again wouldn't change."""

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from dqgate.protocol import wire
 from dqgate.protocol.addresses import Advertise, rewrite_endpoints
-from dqgate.protocol.frames import RequestHeader, request_body, response_body
+from dqgate.protocol.batches import declared_count
+from dqgate.protocol.frames import RequestHeader, request_body, request_header, response_body
+from dqgate.protocol.versions import Api, relays
 from dqgate.protocol.wire import INT32, INT64, Bytes, Malformed, Reader
 
 Partition = tuple[str, int]
@@ -190,3 +192,15 @@ def _topics(partitions: Mapping[Partition, Sequence[Bytes]], flexible: bool) -> 
             parts += entry
         parts.append(wire.tags({}, flexible))
     return parts
+
+
+def unacknowledged_records(frame: bytes) -> int:
+    """How many records a request holds if it is a Produce with acks=0, and otherwise 0."""
+    header = request_header(frame)
+    try:
+        if header.api_key != Api.PRODUCE or not relays(header.api_key, header.version):
+            return 0
+        request = ProduceRequest(frame, header)
+    except Malformed:
+        return 0
+    return 0 if request.acks else sum(map(declared_count, request.batches.values()))

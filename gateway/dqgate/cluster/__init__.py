@@ -1,0 +1,12 @@
+"""The gateway's own Kafka traffic, under its own login: metadata, and the topics it writes.
+
+Every call keeps trying for `kafka.timeoutMs`, then raises `Unavailable`. This package imports
+`plugin`, `config.settings` and `protocol`.
+"""
+
+from dqgate.cluster.client import Cluster, NewTopic, Refused
+from dqgate.cluster.connections import LoginFailed
+from dqgate.cluster.topic_log import TopicLog
+from dqgate.cluster.writer import TopicWriter
+
+__all__ = ["Cluster", "LoginFailed", "NewTopic", "Refused", "TopicLog", "TopicWriter"]

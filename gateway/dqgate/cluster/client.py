@@ -1,0 +1,189 @@
+"""Finds brokers and leaders, and retries a request until it is answered or time runs out."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import structlog
+from aiokafka.errors import for_code
+from aiokafka.protocol.metadata import MetadataRequest
+
+from dqgate.cluster.connections import CONNECT_TIMEOUT_S, Connections, LoginFailed, Unsupported
+from dqgate.cluster.requests import CreateTopic, DescribeProducers
+from dqgate.config.settings import KafkaSettings
+from dqgate.plugin import Unavailable
+from dqgate.protocol.addresses import Address
+from dqgate.protocol.errors import FOR_GOOD, Code
+
+T = TypeVar("T")
+
+_FIRST_PAUSE_S = 0.02
+_LONGEST_PAUSE_S = 0.5
+_REMEMBERED_TOPICS = 1000
+
+log = structlog.get_logger()
+
+
+class Refused(Unavailable):
+    """The broker said no, and would say it again."""
+
+    def __init__(self, message: str, code: int) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class NewTopic:
+    """How to make a topic that turns out to be missing."""
+
+    partitions: int = -1
+    """-1 is the broker's default, which the replication factor always is."""
+    config: Mapping[str, str] = field(default_factory=dict)
+
+
+class Cluster:
+    def __init__(self, bootstrap: str, kafka: KafkaSettings) -> None:
+        self.bootstrap = [Address.parse(address) for address in bootstrap.split(",")]
+        self.brokers: dict[int, Address] = {}
+        self.cluster_id = ""
+        self.timeout_s = kafka.timeout_ms / 1000
+        self._connections = Connections(kafka)
+        self._controller = -1
+        self._turn = 0
+        self._leaders: dict[str, dict[int, int]] = {}
+
+    async def refresh(self) -> None:
+        """Learn which brokers there are."""
+        await self._persist(lambda: self._metadata([]))
+
+    async def exists(self, topic: str) -> bool:
+        return await self._persist(lambda: self._exists(topic))
+
+    async def partition_count(self, topic: str, new: NewTopic) -> int:
+        leaders = self._leaders.get(topic) or await self._persist(lambda: self._find(topic, new))
+        return len(leaders)
+
+    async def ask_leader(
+        self, topic: str, partition: int, request: Any, new: NewTopic | None = None
+    ) -> Any:
+        """The fields of the answer for that one partition. With `new`, the request is a write."""
+
+        async def attempt() -> Any:
+            leaders = self._leaders.get(topic) or await self._find(topic, new)
+            try:
+                address = self.brokers.get(leaders.get(partition, -1))
+                if address is None:
+                    raise Unavailable(f"partition {partition} of {topic} has no leader")
+                response = await self._connections.send(address, request, topic if new else "")
+                _name, [result] = response.topics[0]
+                _check(result[1], topic)
+            except BaseException:
+                self._leaders.pop(topic, None)
+                raise
+            return result
+
+        return await self._persist(attempt)
+
+    async def last_stored(
+        self, topic: str, partition: int, producer_id: int
+    ) -> tuple[int, int] | None:
+        """A producer's epoch and last sequence number there, or -1s. None if we may not ask."""
+        try:
+            result = await self.ask_leader(topic, partition, DescribeProducers(topic, partition))
+        except Unsupported:
+            return None
+        except Refused as error:
+            return (-1, -1) if error.code == Code.UNKNOWN_TOPIC_OR_PARTITION else None
+        return next(((p[1], p[2]) for p in result[3] if p[0] == producer_id), (-1, -1))
+
+    def close(self) -> None:
+        self._connections.close()
+
+    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        failure = Unavailable(f"Kafka gave no answer within {self.timeout_s:g} s")
+        pause = _FIRST_PAUSE_S
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.timeout_s):
+                while True:
+                    try:
+                        return await attempt()
+                    except (Refused, LoginFailed):
+                        raise
+                    except Unavailable as error:
+                        failure = error
+                    await asyncio.sleep(pause)
+                    pause = min(2 * pause, _LONGEST_PAUSE_S)
+        raise failure
+
+    async def _metadata(self, topics: list[str], *, create: bool = False, ahead: int = 0) -> Any:
+        """Ask the broker whose turn it is, or one `ahead` of it. A failure passes the turn on."""
+        candidates = list(dict.fromkeys([*self.brokers.values(), *self.bootstrap]))
+        address = candidates[(self._turn + ahead) % len(candidates)]
+        try:
+            async with asyncio.timeout(2 * CONNECT_TIMEOUT_S):
+                request = MetadataRequest(topics, create)
+                response = await self._connections.send(address, request, "(metadata)")
+        except BaseException as error:
+            self._turn += not ahead
+            if isinstance(error, TimeoutError):
+                raise Unavailable(f"the broker at {address} gave no answer in time") from error
+            raise
+        if not response.brokers:
+            self._turn += 1
+            raise Unavailable(f"the broker at {address} is still starting")
+        self.brokers = {id_: Address(host, port) for id_, host, port, _ in sorted(response.brokers)}
+        self.cluster_id = response.cluster_id or ""
+        self._controller = response.controller_id
+        return response
+
+    async def _look_up(self, topic: str, **options: Any) -> dict[int, int] | None:
+        """Each partition's leader, or None if there is no such topic."""
+        [(error, _name, _internal, partitions)] = (await self._metadata([topic], **options)).topics
+        if error == Code.UNKNOWN_TOPIC_OR_PARTITION:
+            return None
+        _check(error, topic)
+        if len(self._leaders) >= _REMEMBERED_TOPICS:
+            self._leaders.clear()
+        leaders = self._leaders[topic] = {index: leader for _, index, leader, *_ in partitions}
+        return leaders
+
+    async def _exists(self, topic: str) -> bool:
+        if topic in self._leaders or await self._look_up(topic):
+            return True
+        if len(self.brokers) > 1:
+            # One broker may lag behind on a topic that another replica of the gateway just made.
+            with suppress(Unavailable):
+                return bool(await self._look_up(topic, ahead=1))
+        return False
+
+    async def _find(self, topic: str, new: NewTopic | None) -> dict[int, int]:
+        if leaders := await self._look_up(topic):
+            return leaders
+        if new is not None:
+            await self._create(topic, new)
+        elif not await self._exists(topic):
+            raise Refused(f"there is no topic {topic}", Code.UNKNOWN_TOPIC_OR_PARTITION)
+        raise Unavailable(f"the topic {topic} isn't ready yet")
+
+    async def _create(self, topic: str, new: NewTopic) -> None:
+        address = self.brokers.get(self._controller) or next(iter(self.brokers.values()))
+        request = CreateTopic(topic, new.partitions, new.config, int(self.timeout_s * 1000))
+        try:
+            response = await self._connections.send(address, request, topic)
+        except Unsupported:
+            log.warning("the broker lacks CreateTopics; the topic gets its defaults", topic=topic)
+            await self._metadata([topic], create=True)
+            return
+        [(_name, error, message)] = response.topic_errors
+        if error != Code.TOPIC_ALREADY_EXISTS:
+            _check(error, topic, f" when asked to create it ({message})")
+            log.info("created a topic", topic=topic)
+
+
+def _check(code: int, topic: str, detail: str = "") -> None:
+    if code:
+        name = getattr(for_code(code), "message", None) or "an error"
+        message = f"the broker answered {name} ({code}) for the topic {topic}{detail}"
+        raise Refused(message, code) if code in FOR_GOOD else Unavailable(message)

@@ -1,0 +1,125 @@
+"""TLS contexts and the gateway's own login."""
+
+import asyncio
+import ssl
+import urllib.parse
+import urllib.request
+from base64 import b64encode
+from pathlib import Path
+from time import time
+from typing import Any
+
+import orjson
+from aiokafka.abc import AbstractTokenProvider
+from pydantic import SecretStr
+
+from dqgate.config.settings import KafkaSettings, ListenerTls, OAuth
+from dqgate.plugin import ConfigError, Unavailable
+
+_TOKEN_TIMEOUT_S = 10
+_TOKEN_LIFE_S = 300
+
+
+def listener_context(tls: ListenerTls) -> ssl.SSLContext:
+    # Not create_default_context: the system's authorities must not vouch for clients.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    _load_identity(context, "tls", tls.cert_file, tls.key_file, tls.key_password)
+    if tls.client_ca_file:
+        _load_authority(context, "tls.clientCaFile", tls.client_ca_file)
+        context.verify_mode = ssl.CERT_REQUIRED
+    return context
+
+
+def broker_context(kafka: KafkaSettings, *, relayed: bool) -> ssl.SSLContext | None:
+    """For the gateway's own connections, or for those that it makes on a client's behalf."""
+    if not kafka.security_protocol.endswith("SSL"):
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = kafka.verify_hostname
+    if kafka.ca_file:
+        _load_authority(context, "kafka.caFile", kafka.ca_file)
+    else:
+        context.load_default_certs()
+    if kafka.cert_file and (kafka.lend_certificate_to_clients or not relayed):
+        _load_identity(context, "kafka", kafka.cert_file, kafka.key_file, kafka.key_password)
+    return context
+
+
+def _load_authority(context: ssl.SSLContext, key: str, file: Path) -> None:
+    try:
+        context.load_verify_locations(file)
+    except OSError as error:
+        raise ConfigError(f"{key}: {file} isn't a readable PEM certificate ({error})") from error
+
+
+def _load_identity(
+    context: ssl.SSLContext, under: str, cert: Path, key: Path | None, password: SecretStr | None
+) -> None:
+    try:
+        # With no password at all, OpenSSL would ask for one on the terminal.
+        context.load_cert_chain(cert, key, password.get_secret_value() if password else "")
+    except OSError as error:
+        raise ConfigError(
+            f"{under}.certFile: can't load {cert} with its key; both must be PEM and belong "
+            f"together, and an encrypted key needs {under}.keyPassword ({error})"
+        ) from error
+
+
+class Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    """The gateway's OAUTHBEARER token. A file is read each time, since it may be rotated."""
+
+    def __init__(self, oauth: OAuth) -> None:
+        self._oauth = oauth
+        self._token = ""
+        self._renew_at = 0.0
+
+    async def token(self) -> str:
+        return (await asyncio.to_thread(self.current))[0]
+
+    def current(self) -> tuple[str, float]:
+        """The token, and when to ask again. This blocks."""
+        try:
+            if self._oauth.token_file:
+                return self._oauth.token_file.read_text().strip(), time() + _TOKEN_LIFE_S
+            if time() >= self._renew_at:
+                grant = self._request_grant()
+                self._token = grant["access_token"]
+                self._renew_at = time() + float(grant.get("expires_in", _TOKEN_LIFE_S)) / 2
+        except OSError as error:
+            raise Unavailable(f"can't get the gateway's OAuth token: {error}") from error
+        except (ValueError, LookupError, TypeError) as error:
+            raise Unavailable("kafka.oauth gave no readable access token") from error
+        return self._token, self._renew_at
+
+    def _request_grant(self) -> Any:
+        oauth = self._oauth
+        assert oauth.token_url and oauth.client_id and oauth.client_secret
+        form = {"grant_type": "client_credentials"}
+        if oauth.scope:
+            form["scope"] = oauth.scope
+        parts = (oauth.client_id, oauth.client_secret.get_secret_value())
+        login = b64encode(":".join(map(urllib.parse.quote_plus, parts)).encode()).decode()
+        request = urllib.request.Request(oauth.token_url, urllib.parse.urlencode(form).encode())
+        request.add_unredirected_header("Authorization", f"Basic {login}")
+        with urllib.request.urlopen(request, timeout=_TOKEN_TIMEOUT_S) as response:
+            return orjson.loads(response.read())
+
+
+def librdkafka_settings(kafka: KafkaSettings) -> dict[str, Any]:
+    """The same login as confluent-kafka properties, for the command-line tools."""
+    settings: dict[str, Any] = {
+        "security.protocol": kafka.security_protocol,
+        "ssl.ca.location": kafka.ca_file and str(kafka.ca_file),
+        "ssl.certificate.location": kafka.cert_file and str(kafka.cert_file),
+        "ssl.key.location": kafka.cert_file and str(kafka.key_file or kafka.cert_file),
+        "ssl.key.password": kafka.key_password and kafka.key_password.get_secret_value(),
+        "ssl.endpoint.identification.algorithm": None if kafka.verify_hostname else "none",
+    }
+    if kafka.security_protocol.startswith("SASL"):
+        settings["sasl.mechanism"] = kafka.sasl_mechanism
+        settings["sasl.username"] = kafka.username
+        settings["sasl.password"] = kafka.password and kafka.password.get_secret_value()
+        if kafka.oauth and kafka.sasl_mechanism == "OAUTHBEARER":
+            tokens = Tokens(kafka.oauth)
+            settings["oauth_cb"] = lambda _: tokens.current()
+    return {name: value for name, value in settings.items() if value is not None}

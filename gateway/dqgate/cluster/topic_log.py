@@ -1,0 +1,111 @@
+"""Partition 0 of a compacted topic, as a log that every replica appends to and follows."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.offset import OffsetRequest
+
+from dqgate.cluster.client import Cluster, NewTopic, Refused
+from dqgate.cluster.writer import TopicWriter
+from dqgate.plugin import Record, Unavailable
+from dqgate.protocol.batches import stored_batches, unpack
+from dqgate.protocol.codecs import Inflater, Overflow
+from dqgate.protocol.errors import Code
+from dqgate.protocol.wire import Malformed
+
+Apply = Callable[[Record], None]
+
+_CONSUMER, _DEBUGGER = -1, -2
+_LATEST, _EARLIEST = -1, -2
+_FETCH_BYTES = 512 * 1024
+_FETCH_WAIT_MS = 100
+_INFLATED_BYTES = 32 << 20
+
+
+class TopicLog:
+    def __init__(self, cluster: Cluster, topic: str, config: Mapping[str, str]) -> None:
+        """`config` is for creating the topic, which only the first `append` does."""
+        self._cluster = cluster
+        self._topic = topic
+        self._writer = TopicWriter(cluster, topic, NewTopic(1, config))
+        self._inflater = Inflater(_INFLATED_BYTES)
+        self._position = 0
+        self._reading = asyncio.Lock()
+        self._reads_started = self._last_finished = 0
+
+    async def append(self, records: Sequence[Record]) -> None:
+        await self._writer.write(records)
+
+    async def catch_up(self, apply: Apply) -> None:
+        """Apply each unread record that was appended before this call."""
+        wanted = self._reads_started + 1
+        try:
+            async with asyncio.timeout(self._cluster.timeout_s + 1), self._reading:
+                if self._last_finished < wanted:  # Callers that waited together share a read.
+                    self._reads_started += 1
+                    await self._read(apply)
+                    self._last_finished = self._reads_started
+        except TimeoutError:
+            raise Unavailable(f"the topic {self._topic} wasn't read to its end in time") from None
+
+    async def scan(self, apply: Apply) -> None:
+        """Apply every record from the start, apart from `catch_up`'s position."""
+        await TopicLog(self._cluster, self._topic, {}).catch_up(apply)
+
+    async def _read(self, apply: Apply) -> None:
+        try:
+            if await self._cluster.exists(self._topic):
+                await self._read_to(await self._end(), apply)
+        except Refused as error:
+            if error.code != Code.UNKNOWN_TOPIC_OR_PARTITION:
+                raise
+            self._position = 0  # It was deleted.
+
+    async def _read_to(self, end: int, apply: Apply) -> None:
+        if end < self._position:
+            self._position = 0  # It was made anew.
+        while self._position < end:
+            before = self._position
+            await self._fetch(apply)
+            if self._position == before:
+                end = min(end, await self._end())  # A new leader may have cut the tail off.
+
+    async def _end(self) -> int:
+        """The end of the leader's log, with what is not yet replicated.
+
+        A gateway that died may have left a write there, which would otherwise surface after we
+        had acted without it. Only the debugging replica id is told of it, but a follower answers
+        that id too, so the consumer's request proves that we asked the leader.
+        """
+        written = 0
+        with suppress(Refused):
+            written = await self._offset(_DEBUGGER, _LATEST)
+        return max(written, await self._offset(_CONSUMER, _LATEST))
+
+    async def _offset(self, replica: int, which: int) -> int:
+        request = OffsetRequest(replica, 0, [(self._topic, [(0, which)])])
+        offset: int = (await self._cluster.ask_leader(self._topic, 0, request))[3]
+        return offset
+
+    async def _fetch(self, apply: Apply) -> None:
+        partitions = [(0, self._position, _FETCH_BYTES)]
+        request = FetchRequest(_FETCH_WAIT_MS, 1, _FETCH_BYTES, 0, [(self._topic, partitions)])
+        try:
+            data = (await self._cluster.ask_leader(self._topic, 0, request))[-1]
+        except Refused as error:
+            if error.code != Code.OFFSET_OUT_OF_RANGE:
+                raise
+            self._position = await self._offset(_CONSUMER, _EARLIEST)
+            return
+        try:
+            for header, batch in stored_batches(data or b""):
+                end = header.base_offset + header.last_offset_delta + 1
+                if batch and end > self._position:
+                    for record in unpack(batch, header, self._inflater, _INFLATED_BYTES)[0]:
+                        apply(record)
+                self._position = max(self._position, end)
+        except (Malformed, Overflow) as error:
+            where = f"offset {self._position} of the topic {self._topic}"
+            raise Unavailable(f"the batch at {where} is unreadable: {error}") from error

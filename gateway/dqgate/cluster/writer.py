@@ -1,0 +1,119 @@
+"""Durable writes to one of the gateway's own topics."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from aiokafka.protocol.produce import ProduceRequest
+
+from dqgate.cluster.client import Cluster, NewTopic, Refused
+from dqgate.plugin import Record, Unavailable
+from dqgate.protocol.batches import BatchHeader, build
+from dqgate.protocol.codecs import Codec
+from dqgate.protocol.errors import Code
+
+_GROUP_BYTES = 512 * 1024
+_RECORD_OVERHEAD = 20
+_ALL_REPLICAS = -1
+_TOO_LARGE = (Code.MESSAGE_TOO_LARGE, Code.RECORD_LIST_TOO_LARGE)
+
+
+@dataclass(slots=True)
+class _Write:
+    records: Sequence[Record]
+    size: int
+    outcome: asyncio.Future[Unavailable | None]
+
+    def settle(self, error: Unavailable | None) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(error)
+
+
+class TopicWriter:
+    """One request per partition is in flight, and what arrives meanwhile shares the next."""
+
+    def __init__(self, cluster: Cluster, topic: str, new: NewTopic) -> None:
+        self._cluster = cluster
+        self._topic = topic
+        self._new = new
+        self._queues: dict[int, deque[_Write]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def write(self, records: Sequence[Record], spread: int = 0) -> None:
+        """Return once every in-sync replica has them, at least once each.
+
+        They go to partition `spread`, modulo the topic's partitions. Raises `Unavailable`.
+        """
+        partition = spread and spread % await self._cluster.partition_count(self._topic, self._new)
+        for group, size in _groups(records):
+            write = _Write(group, size, asyncio.get_running_loop().create_future())
+            if partition not in self._queues:
+                self._queues[partition] = deque()
+                task = asyncio.create_task(self._drain(partition))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+            self._queues[partition].append(write)
+            if error := await write.outcome:
+                raise error
+
+    async def _drain(self, partition: int) -> None:
+        queue = self._queues[partition]
+        writes: list[_Write] = []
+        failure = Unavailable(f"writing to {self._topic} was interrupted")
+        try:
+            while queue:
+                writes = [queue.popleft()]
+                size = writes[0].size
+                while queue and (size := size + queue[0].size) <= _GROUP_BYTES:
+                    writes.append(queue.popleft())
+                await self._commit(partition, writes)
+        except Unavailable as error:
+            failure = error  # Those in the queue have waited out the same outage.
+        finally:
+            del self._queues[partition]
+            for write in (*writes, *queue):
+                write.settle(failure)
+
+    async def _commit(self, partition: int, writes: Sequence[_Write]) -> None:
+        try:
+            await self._send(partition, [record for write in writes for record in write.records])
+        except Refused as error:
+            if len(writes) == 1:
+                writes[0].settle(error)
+                return
+            for write in writes:  # One producer's record must not fail another's.
+                await self._commit(partition, [write])
+        for write in writes:
+            write.settle(None)
+
+    async def _send(self, partition: int, records: Sequence[Record], codec: int = 0) -> None:
+        batch = build(records, BatchHeader(attributes=codec))
+        timeout_ms = int(self._cluster.timeout_s * 1000)
+        topics = [(self._topic, [(partition, batch)])]
+        try:
+            request = ProduceRequest(None, _ALL_REPLICAS, timeout_ms, topics)
+            await self._cluster.ask_leader(self._topic, partition, request, self._new)
+        except Refused as error:
+            if error.code not in _TOO_LARGE or codec:
+                raise
+            if half := len(records) // 2:
+                await self._send(partition, records[:half])
+                await self._send(partition, records[half:])
+            else:
+                # It may have fitted its own topic only because the producer compressed it.
+                await self._send(partition, records, Codec.GZIP)
+
+
+def _groups(records: Sequence[Record]) -> Iterator[tuple[Sequence[Record], int]]:
+    start = total = 0
+    for index, record in enumerate(records):
+        size = _RECORD_OVERHEAD + len(record.key or b"") + len(record.value or b"")
+        for name, value in record.headers:
+            size += len(name) + len(value or b"") + 4
+        if total and total + size > _GROUP_BYTES:
+            yield records[start:index], total
+            start, total = index, 0
+        total += size
+    if total:
+        yield records[start:], total

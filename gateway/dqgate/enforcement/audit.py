@@ -1,0 +1,132 @@
+"""Audit events, in Conduktor's form. They name conditions, never a record's values."""
+
+import asyncio
+import os
+import sys
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from time import time
+from typing import Any
+
+import orjson
+import structlog
+
+from dqgate import metrics
+from dqgate.enforcement.chain import Finding
+from dqgate.enforcement.dead_letters import Source, Writer
+from dqgate.enforcement.explanations import POLICY_MESSAGE
+from dqgate.enforcement.sender import Sender
+from dqgate.logs import Occasional
+from dqgate.plugin import ConfigError, NewRecord, Unavailable
+from dqgate.rules.ruleset import Rule
+
+_MOST_WAITING = 10_000
+
+log = structlog.get_logger()
+
+
+class AuditLog:
+    def __init__(self, file: Path | None, topic: Writer | None) -> None:
+        self.cluster_id = ""
+        self._file = file
+        self._topic = topic
+        self._waiting: list[bytes] = []
+        self._publishing: asyncio.Task[None] | None = None
+        self._occasionally = Occasional(log)
+        try:
+            self._descriptor = self._open()
+        except OSError as error:
+            raise ConfigError(f"auditLog: can't write to {file}: {error.strerror}") from error
+
+    def record(self, sender: Sender, sources: Iterable[Source]) -> None:
+        """One event for each topic and rule that a request violated."""
+        groups: dict[tuple[str, Rule], list[tuple[Source, Finding]]] = {}
+        for source in sources:
+            for finding in source.judgement.findings:
+                groups.setdefault((source.topic, finding.rule), []).append((source, finding))
+        for (topic, rule), found in groups.items():
+            self._emit(orjson.dumps(self._event(sender, topic, rule, found)))
+
+    def reopen(self) -> None:
+        """After the file was rotated."""
+        try:
+            previous, self._descriptor = self._descriptor, self._open()
+            os.close(previous)
+        except OSError as error:
+            log.error("can't reopen the audit log", cause=str(error))
+
+    async def close(self) -> None:
+        if self._publishing is not None:
+            await self._publishing
+        os.close(self._descriptor)
+
+    def _open(self) -> int:
+        if self._file is None:
+            return os.dup(sys.stdout.fileno())
+        return os.open(self._file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+
+    def _event(
+        self, sender: Sender, topic: str, rule: Rule, found: Sequence[tuple[Source, Finding]]
+    ) -> dict[str, Any]:
+        judgements = {source.partition: source.judgement for source, _ in found}
+        conditions = Counter(reason.condition for _, f in found for reason in f.reasons)
+        blocked = any(finding.action.blocks for _, finding in found)
+        return {
+            "id": str(uuid.uuid4()),
+            "source": f"krn://cluster={self.cluster_id}",
+            "type": "SAFEGUARD",
+            "authenticationPrincipal": "passthrough",
+            "userName": sender.username or "anonymous",
+            "connection": {
+                "localAddress": str(sender.local_address),
+                "remoteAddress": str(sender.remote_address),
+            },
+            "specVersion": "0.1.0",
+            "time": datetime.now(UTC).isoformat().replace("+00:00", "Z"),
+            "eventData": {
+                "interceptorName": rule.name,
+                "level": "error" if blocked else "info",
+                "plugin": rule.plugin_class,
+                "message": POLICY_MESSAGE,
+                "topic": topic.encode(errors="replace").decode(),
+                "partitions": sorted(judgements),
+                "action": rule.plugin.config.action.value,
+                "records": sum(len(judgement.records) for judgement in judgements.values()),
+                "invalidRecords": len(found),
+                "failedConditions": dict(conditions),
+            },
+        }
+
+    def _emit(self, event: bytes) -> None:
+        try:
+            # One write to a file opened for appending, so that workers' lines don't mix.
+            line = memoryview(event + b"\n")
+            while line:
+                line = line[os.write(self._descriptor, line) :]
+        except OSError as error:
+            self._failed(1, str(error))
+        if self._topic is None:
+            return
+        if len(self._waiting) >= _MOST_WAITING:
+            self._failed(1, "too many events are waiting for the audit topic")
+            return
+        self._waiting.append(event)
+        if self._publishing is None:
+            self._publishing = asyncio.create_task(self._publish(self._topic))
+
+    async def _publish(self, topic: Writer) -> None:
+        while self._waiting:
+            events, self._waiting = self._waiting, []
+            now = int(time() * 1000)
+            try:
+                await topic.write([NewRecord(value=event, timestamp=now) for event in events])
+            except Unavailable as error:
+                self._failed(len(events), str(error))
+        self._publishing = None
+
+    def _failed(self, events: int, cause: str) -> None:
+        metrics.AUDIT_FAILURES.inc(events)
+        self._occasionally.error("can't write audit events", cause=cause)

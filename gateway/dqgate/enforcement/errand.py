@@ -1,0 +1,51 @@
+"""What the batches of one Produce request share."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from time import monotonic
+from typing import TypeVar
+
+from dqgate.cluster import Refused
+from dqgate.enforcement.dead_letters import DeadLetters
+from dqgate.enforcement.producers import Producers
+from dqgate.enforcement.sender import Sender
+from dqgate.enforcement.unpacking import Allowance
+from dqgate.plugin import Unavailable
+from dqgate.protocol.produce import ProduceRequest
+
+T = TypeVar("T")
+
+_RETRY_PAUSE_S = 0.25
+
+
+@dataclass(slots=True)
+class Errand:
+    request: ProduceRequest
+    sender: Sender
+    producers: Producers
+    dead_letters: DeadLetters
+    allowance: Allowance
+    patient_until: float
+    """With acks=0 nobody can be told to retry, so until this time the gateway does."""
+    _caught_up: bool | Unavailable = False
+
+    async def catch_up(self) -> None:
+        """Read the journal to its end, once for the whole request."""
+        if self._caught_up is False:
+            try:
+                await self.patiently(self.producers.journal.catch_up)
+                self._caught_up = True
+            except Unavailable as error:
+                self._caught_up = error
+        if isinstance(self._caught_up, Unavailable):
+            raise self._caught_up
+
+    async def patiently(self, step: Callable[[], Awaitable[T]]) -> T:
+        while True:
+            try:
+                return await step()
+            except Unavailable as error:
+                if isinstance(error, Refused) or monotonic() >= self.patient_until:
+                    raise
+            await asyncio.sleep(_RETRY_PAUSE_S)

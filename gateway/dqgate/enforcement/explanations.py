@@ -1,0 +1,92 @@
+"""What a verdict or a fault tells the producer, and what it adds to the logs and metrics."""
+
+from collections import Counter
+
+import structlog
+
+from dqgate import metrics
+from dqgate.enforcement.chain import Judgement
+from dqgate.logs import Occasional
+from dqgate.plugin import Action, Unavailable
+from dqgate.protocol.batches import Corrupt
+from dqgate.protocol.errors import TRY_AGAIN, Code
+from dqgate.protocol.produce import Answer
+from dqgate.protocol.wire import Malformed, PastLimit
+
+POLICY_MESSAGE = (
+    "Request parameters do not satisfy the configured policy: Data quality policy is violated."
+)
+
+ACKNOWLEDGED = Answer()
+OUT_OF_ORDER = Answer(Code.OUT_OF_ORDER_SEQUENCE_NUMBER, "An earlier batch isn't stored.")
+REJECTED_BEFORE = Answer(Code.POLICY_VIOLATION, f"{POLICY_MESSAGE} It was rejected before.")
+OWN_TOPIC = Answer(Code.TOPIC_AUTHORIZATION_FAILED, "Only dqgate itself writes to this topic.")
+
+_IN_MESSAGE = 3
+_RECORD_ERRORS = 1000
+_OUTCOMES = {
+    Action.BLOCK_WHOLE_BATCH: "blocked",
+    Action.BLOCK_ONLY_INVALID_RECORDS: "dropped",
+    Action.AUDIT_LOG_ONLY: "audited",
+    Action.THROTTLE: "throttled",
+    Action.MARK: "marked",
+}
+_STEPS = {
+    "judge": "judge this batch",
+    "dead_letter": "write this batch's dead letters",
+    "journal": "look up or record this producer's sequence numbers",
+}
+
+_occasionally = Occasional(structlog.get_logger())
+
+
+def rejection(judgement: Judgement) -> Answer:
+    blocking = sorted((f for f in judgement.findings if f.action.blocks), key=lambda f: f.index)
+    errors = [(f.index, f"[{f.rule.name}] {f.explain()}") for f in blocking[:_RECORD_ERRORS]]
+    sentences = [f"Record {index}: {text}." for index, text in errors[:_IN_MESSAGE]]
+    if len(blocking) > _IN_MESSAGE:
+        sentences.append(f"{len(blocking) - _IN_MESSAGE} more records are invalid.")
+    return Answer(Code.POLICY_VIOLATION, " ".join([POLICY_MESSAGE, *sentences]), errors)
+
+
+def fault(step: str, topic: str, error: Unavailable) -> Answer:
+    """The cause goes only to the log: it may name a broker, which no client is to learn."""
+    metrics.FAULTS.labels(step).inc()
+    _occasionally.error(f"can't {_STEPS[step]}", topic=topic, cause=str(error))
+    return Answer(TRY_AGAIN, f"dqgate can't {_STEPS[step]} just now; its log has the cause.")
+
+
+def letters_refused(error: Unavailable) -> Answer:
+    metrics.FAULTS.labels("dead_letter").inc()
+    why = f"The batch is rejected, because its dead letters can't be kept: {error}."
+    return Answer(Code.POLICY_VIOLATION, f"{POLICY_MESSAGE} {why}")
+
+
+def unreadable(topic: str, error: Malformed | PastLimit) -> Answer:
+    if isinstance(error, PastLimit):
+        reason, code = error.limit, Code.MESSAGE_TOO_LARGE
+    elif isinstance(error, Corrupt):
+        reason, code = "corruptBatch", Code.CORRUPT_MESSAGE
+    else:
+        reason, code = "malformedBatch", Code.INVALID_RECORD
+    metrics.REFUSALS.labels(reason).inc()
+    _occasionally.warning("refused a batch", topic=topic, cause=str(error))
+    return Answer(code, f"dqgate can't judge this batch: {error}.")
+
+
+def count(topic: str, judgement: Judgement) -> None:
+    for tally in judgement.tallies:
+        name = tally.rule.name
+        valid = tally.seen - tally.unjudged
+        if judgement.findings:
+            found = [finding for finding in judgement.findings if finding.rule is tally.rule]
+            valid -= len(found)
+            for action, records in Counter(map(judgement.fate, found)).items():
+                metrics.RECORDS.add((topic, name, _OUTCOMES[action]), records)
+            conditions = Counter(reason.condition for f in found for reason in f.reasons)
+            for condition, records in conditions.items():
+                metrics.VIOLATIONS.add((topic, name, condition), records)
+        if tally.unjudged:
+            metrics.RECORDS.add((topic, name, "unjudged"), tally.unjudged)
+        if valid > 0:
+            metrics.RECORDS.add((topic, name, "valid"), valid)

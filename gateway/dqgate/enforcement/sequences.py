@@ -1,0 +1,432 @@
+"""All sequence state: how one producer's batches for one partition are renumbered.
+
+The broker demands one stored record per sequence number. So once records are dropped, each later
+batch of that epoch is lowered by the number dropped before it: its *shift*. The broker tells a
+retry by its range alone, so a wrong shift stores a batch twice, or acknowledges it unstored.
+
+The invariants:
+
+1. `Stream._entries` ascend and don't overlap, and each one's shift is the sum of all that was
+   dropped before it. Changing what a range drops discards every later entry.
+2. What a range drops never changes once the broker holds it, or anything after it.
+3. The journal learns of such a change before the batch that caused it is forwarded: the caller
+   saves `Ruling.snapshot` first, and holds back later batches until then.
+4. A record is forwarded only if it was judged valid, now or in a batch of the same bytes, or if
+   the broker has just said that it holds that range and so will write nothing.
+5. The gateway answers for a batch only once the one before it is stored, and after failing a
+   batch it passes none of the later ones. Either would tell a client that the earlier one is in.
+
+There is no I/O and no clock here. `producers` does the asking and saving.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import NamedTuple
+
+import msgspec
+
+from dqgate.protocol.batches import HEADER_BYTES
+from dqgate.protocol.errors import Code
+from dqgate.protocol.wire import Bytes
+
+_SEQUENCES = 1 << 31
+_IN_FLIGHT = 5
+"""The most batches that an idempotent client has unanswered, and so may resend."""
+_ENTRIES_BEHIND = 7
+_MOST_ENTRIES = 32
+
+
+def _ahead(sequence: int, of: int) -> int:
+    """How far one sequence number lies after another, across the wrap. Negative if before."""
+    return (sequence - of + _SEQUENCES // 2) % _SEQUENCES - _SEQUENCES // 2
+
+
+class Drops(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A verdict, as far as sequence numbers go."""
+
+    count: int = 0
+    bitmap: bytes = b""
+    rejected: bool = False
+    """The producer is told, and every record counts as dropped."""
+
+    @classmethod
+    def of(cls, indexes: Collection[int]) -> Drops:
+        bitmap = bytearray(max(indexes) // 8 + 1)
+        for index in indexes:
+            bitmap[index >> 3] |= 1 << (index & 7)
+        return cls(len(indexes), bytes(bitmap))
+
+    def indexes(self) -> set[int]:
+        if self.rejected:
+            return set(range(self.count))
+        marked = ((8 * place, byte) for place, byte in enumerate(self.bitmap) if byte)
+        return {first + bit for first, byte in marked for bit in range(8) if byte >> bit & 1}
+
+
+NOTHING = Drops()
+
+
+@dataclass(slots=True)
+class Sent:
+    """An idempotent batch, as the producer numbered it."""
+
+    connection: int
+    epoch: int
+    base: int
+    count: int
+    data: Bytes | None
+    _digest: bytes = b""
+
+    def digest(self) -> bytes:
+        """Of the records, not the header: kafkajs stamps a batch anew for each attempt."""
+        if not self._digest and self.data is not None:
+            self._digest = sha256(self.data[HEADER_BYTES:]).digest()[:16]
+        return self._digest
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """The decision on one range."""
+
+    sent: Sent
+    drops: Drops
+    shift: int
+    stored: bool = False
+    discarded: bool = False
+
+    @property
+    def sequence(self) -> int:
+        """The batch's first sequence number at the broker."""
+        return (self.sent.base - self.shift) % _SEQUENCES
+
+    @property
+    def end(self) -> int:
+        return (self.sent.base + self.sent.count) % _SEQUENCES
+
+
+class Decision(msgspec.Struct):
+    base: int
+    count: int
+    digest: bytes
+    drops: Drops
+
+
+class Snapshot(msgspec.Struct):
+    """What another gateway needs to translate the same way."""
+
+    epoch: int
+    floor: int | None
+    """Batches before this sequence number are too old to translate."""
+    shift: int
+    """At the floor."""
+    decisions: list[Decision]
+
+
+class Tip(NamedTuple):
+    """The last that the broker holds of a producer: -1 where it holds nothing."""
+
+    epoch: int
+    sequence: int
+
+
+@dataclass(slots=True)
+class Claim:
+    """What the rules, as they are now, make of a batch."""
+
+    drops: Drops = NOTHING
+    skips_rejected: bool = False
+    """The client doesn't reuse the sequence numbers of a rejected batch."""
+    binding: bool = False
+    """What it drops may not be forwarded even as a retry, for it wouldn't be masked."""
+
+
+CLEAN = Claim()
+
+
+@dataclass(slots=True)
+class Ruling:
+    error: Code = Code.NONE
+    entry: Entry | None = None
+    """How to translate. With neither this nor an error, the batch is answered locally."""
+    fresh: bool = True
+    """The claim takes effect. If not, an earlier verdict stands and its effects are done."""
+    snapshot: Snapshot | None = None
+    amends: bool = False
+    """The snapshot takes back something that the journal may hold."""
+    after: Entry | None = None
+    """A local answer stands only if this is stored by then."""
+
+
+class _Hold(NamedTuple):
+    connection: int
+    epoch: int
+    base: int
+
+
+class Stream:
+    """One producer id's batches for one partition."""
+
+    __slots__ = (
+        "_connection",
+        "_entries",
+        "_epoch",
+        "_expected",
+        "_floor",
+        "_hold",
+        "_possible_resends",
+        "_shift",
+        "unsaved",
+    )
+
+    def __init__(self) -> None:
+        self._epoch = -1
+        self._floor: int | None = None
+        self._shift = 0
+        self._entries: list[Entry] = []
+        self._hold: _Hold | None = None
+        self._connection = self._expected = -1
+        self._possible_resends = 0
+        self.unsaved = False
+        """The journal may hold a decision that was taken back."""
+
+    def continues(self, sent: Sent) -> bool:
+        """Whether the batch follows straight on. If not, the producer may have been elsewhere."""
+        return (
+            sent.base == self._expected
+            and sent.connection == self._connection
+            and sent.epoch == self._epoch
+        )
+
+    def resume(self, sent: Sent, newer: Snapshot | None) -> None:
+        """Prepare for a batch that doesn't continue, with what the journal knows and we don't."""
+        if newer is not None and newer.epoch >= self._epoch:
+            self._reset(newer.epoch, newer.floor, newer.shift)
+            for made in newer.decisions:
+                recalled = Sent(-1, newer.epoch, made.base, made.count, None, made.digest)
+                shift = self._shift_at(len(self._entries))
+                self._entries.append(Entry(recalled, made.drops, shift))
+        if sent.epoch > self._epoch:
+            self._reset(sent.epoch, None, 0)
+            self.unsaved = False
+        self._connection = -1
+        self._possible_resends = _IN_FLIGHT
+
+    def snapshot(self) -> Snapshot:
+        decisions = [
+            Decision(entry.sent.base, entry.sent.count, entry.sent.digest(), entry.drops)
+            for entry in self._entries
+            if entry.drops.count
+        ]
+        return Snapshot(self._epoch, self._floor, self._shift, decisions)
+
+    def hold(self, sent: Sent) -> None:
+        """The gateway failed this batch: pass nothing after it until it comes again."""
+        self._connection = -1
+        if not self._holds_back(sent) and (self._hold is None or sent.epoch >= self._hold.epoch):
+            self._hold = _Hold(sent.connection, sent.epoch, sent.base)
+
+    def follows_failure(self, sent: Sent) -> bool:
+        """Whether it was in flight behind a batch that the gateway failed."""
+        hold = self._hold
+        return hold is not None and hold.connection == sent.connection and self._holds_back(sent)
+
+    def needs_tip(self, sent: Sent, claim: Claim) -> bool:
+        """Whether `admit` should know what the broker holds."""
+        if self._hold is not None and self._holds_back(sent):
+            return not self.follows_failure(sent)
+        start, stop = self._overlap(sent)
+        if claim.drops.count == sent.count and sent.base and not self._vouching(start, sent):
+            return True
+        if self._recalled(start, sent, claim) or not self._changes(start, stop, sent, claim):
+            return False
+        return self._possible_resends > 0 or start < len(self._entries)
+
+    def admit(self, sent: Sent, claim: Claim, tip: Tip | None = None) -> Ruling:
+        """Decide on a batch. `tip` is None where it wasn't needed, or the broker won't say."""
+        start, stop = self._overlap(sent)
+        if error := self._refusal(start, sent, tip):
+            return Ruling(error)
+        self._hold = None
+        self._connection, self._expected = sent.connection, (sent.base + sent.count) % _SEQUENCES
+        self._possible_resends -= 1
+        before = self._vouching(start, sent)
+        if entry := self._recalled(start, sent, claim):
+            ruling = Ruling(entry=entry, fresh=False)
+        elif not self._changes(start, stop, sent, claim):
+            ruling = Ruling(entry=self._keep(start, stop, sent))
+        elif self._stored_from(start, sent, tip):
+            ruling = self._resend(start, stop, sent, claim, tip)
+        elif claim.drops.count == sent.count and not before and self._gap(start, sent, tip):
+            self.hold(sent)
+            return Ruling(Code.OUT_OF_ORDER_SEQUENCE_NUMBER)
+        else:
+            self._possible_resends *= tip is None
+            ruling = self._decide(start, sent, claim)
+        ruling.after = before
+        if ruling.entry is not None:
+            ruling.entry.sent.connection = sent.connection
+            self._forget_before(start)
+            ruling.amends |= self.unsaved
+            self.unsaved = False
+            if ruling.amends and ruling.snapshot is None:
+                ruling.snapshot = self.snapshot()
+        return ruling
+
+    def withdraw(self, sent: Sent, ruling: Ruling) -> None:
+        """The effects of a ruling failed, so its batch was not forwarded."""
+        self.hold(sent)
+        self.unsaved |= ruling.amends
+        entry = ruling.entry
+        if entry is not None and entry.sent is sent and not entry.discarded:
+            if entry.drops.count and entry in self._entries:
+                self._discard(self._entries.index(entry), len(self._entries))
+            # Its effects are still to do, so it is not to be recalled; and it vouches for nothing.
+            entry.sent = Sent(-1, sent.epoch, sent.base, sent.count, None)
+
+    def resolve(self, entry: Entry, stored: bool) -> None:
+        """The batch was answered, or its connection is gone."""
+        if stored:
+            entry.stored = True
+        else:
+            self._connection = -1
+            entry.sent.digest()
+        # Only a batch that may come again is worth hashing, and none is worth keeping.
+        entry.sent.data = None
+
+    def _refusal(self, start: int, sent: Sent, tip: Tip | None) -> Code:
+        if sent.epoch < self._epoch or (tip is not None and sent.epoch < tip.epoch):
+            return Code.INVALID_PRODUCER_EPOCH
+        too_old = self._floor is not None and _ahead(sent.base, self._floor) < 0
+        if too_old or (len(self._entries) >= _MOST_ENTRIES and start <= _ENTRIES_BEHIND):
+            return Code.OUT_OF_ORDER_SEQUENCE_NUMBER
+        # On another connection, the failed batch may have gone through another gateway since.
+        if self._hold is not None and self._holds_back(sent):
+            missing = tip is not None and _ahead(self._first(start, sent), tip.sequence) > 1
+            if self.follows_failure(sent) or (missing and not self._vouching(start, sent)):
+                return Code.OUT_OF_ORDER_SEQUENCE_NUMBER
+        return Code.NONE
+
+    def _holds_back(self, sent: Sent) -> bool:
+        hold = self._hold
+        return hold is not None and hold.epoch == sent.epoch and _ahead(sent.base, hold.base) > 0
+
+    def _overlap(self, sent: Sent) -> tuple[int, int]:
+        """The slice of the entries that share a sequence number with the batch."""
+        entries = self._entries
+        start = len(entries)
+        while start and _ahead(entries[start - 1].end, sent.base) > 0:
+            start -= 1
+        stop = start
+        while stop < len(entries) and _ahead(entries[stop].sent.base, sent.base) < sent.count:
+            stop += 1
+        return start, stop
+
+    def _same_range(self, start: int, sent: Sent) -> Entry | None:
+        if start < len(self._entries):
+            entry = self._entries[start]
+            if (entry.sent.base, entry.sent.count) == (sent.base, sent.count):
+                return entry
+        return None
+
+    def _recalled(self, start: int, sent: Sent, claim: Claim) -> Entry | None:
+        """The entry of a batch that comes again, whose first verdict stands."""
+        entry = self._same_range(start, sent)
+        if entry is None or entry.sent.digest() != sent.digest():
+            return None
+        return entry if _honours(entry.drops, claim) else None
+
+    def _changes(self, start: int, stop: int, sent: Sent, claim: Claim) -> bool:
+        """Whether the claim drops other records from this range than the entries do."""
+        if entry := self._same_range(start, sent):
+            return entry.drops != claim.drops
+        return claim.drops.count > 0 or any(e.drops.count for e in self._entries[start:stop])
+
+    def _vouching(self, start: int, sent: Sent) -> Entry | None:
+        """The entry just before the batch, if its fate is known by the time the batch's is."""
+        if start and (entry := self._entries[start - 1]).end == sent.base:
+            return entry if entry.stored or entry.sent.connection == sent.connection else None
+        return None
+
+    def _shift_at(self, index: int) -> int:
+        if not index:
+            return self._shift
+        entry = self._entries[index - 1]
+        return (entry.shift + entry.drops.count) % _SEQUENCES
+
+    def _first(self, start: int, sent: Sent) -> int:
+        """The first sequence number at the broker that a new decision on the batch would touch."""
+        if start < len(self._entries) and _ahead(self._entries[start].sent.base, sent.base) < 0:
+            return self._entries[start].sequence
+        return (sent.base - self._shift_at(start)) % _SEQUENCES
+
+    def _stored_from(self, start: int, sent: Sent, tip: Tip | None) -> bool:
+        if tip is None:
+            return any(entry.stored for entry in self._entries[start:])
+        holds_epoch = tip.epoch == sent.epoch and tip.sequence >= 0
+        return holds_epoch and _ahead(tip.sequence, self._first(start, sent)) >= 0
+
+    def _gap(self, start: int, sent: Sent, tip: Tip | None) -> bool:
+        """Whether the broker still lacks an earlier batch."""
+        if tip is None:
+            return False
+        first = self._first(start, sent)
+        if tip.epoch == sent.epoch:
+            return _ahead(first, tip.sequence) > 1
+        # A broker that has forgotten a producer takes any sequence number from it.
+        unanswered = any(e.sent.connection >= 0 and not e.stored for e in self._entries[:start])
+        return first != 0 and (tip.epoch >= 0 or unanswered)
+
+    def _keep(self, start: int, stop: int, sent: Sent) -> Entry:
+        """The entry for a batch that changes no shift."""
+        known = self._same_range(start, sent)
+        if known is not None and known.drops.count:
+            return known
+        entry = Entry(sent, NOTHING, self._shift_at(start), known is not None and known.stored)
+        self._entries[start:stop] = [entry]
+        return entry
+
+    def _resend(self, start: int, stop: int, sent: Sent, claim: Claim, tip: Tip | None) -> Ruling:
+        """The rules now judge a stored batch differently, which can no longer matter."""
+        known = self._same_range(start, sent)
+        if known is None and stop > start:
+            return Ruling(Code.OUT_OF_ORDER_SEQUENCE_NUMBER)
+        drops = known.drops if known else NOTHING
+        if tip is not None and _honours(drops, claim):
+            # Its bytes are left out of the entry, since they were never judged valid.
+            unseen = Sent(sent.connection, sent.epoch, sent.base, sent.count, None)
+            return Ruling(entry=self._keep(start, stop, unseen), fresh=False)
+        if tip is not None or (known is not None and known.stored):
+            return Ruling(fresh=False)
+        return Ruling(Code.OUT_OF_ORDER_SEQUENCE_NUMBER)
+
+    def _decide(self, start: int, sent: Sent, claim: Claim) -> Ruling:
+        if claim.drops.rejected and not claim.skips_rejected:
+            self.hold(sent)
+            return Ruling()
+        amends = any(entry.drops.count for entry in self._entries[start:])
+        self._discard(start, len(self._entries))
+        entry = Entry(sent, claim.drops, self._shift_at(start))
+        self._entries.append(entry)
+        return Ruling(entry=entry, snapshot=self.snapshot(), amends=amends)
+
+    def _discard(self, start: int, stop: int) -> None:
+        for entry in self._entries[start:stop]:
+            entry.discarded = True
+        del self._entries[start:stop]
+
+    def _forget_before(self, index: int) -> None:
+        if (count := index - _ENTRIES_BEHIND) > 0:
+            self._floor, self._shift = self._entries[count - 1].end, self._shift_at(count)
+            del self._entries[:count]
+
+    def _reset(self, epoch: int, floor: int | None, shift: int) -> None:
+        self._discard(0, len(self._entries))
+        self._epoch, self._floor, self._shift = epoch, floor, shift
+
+
+def _honours(drops: Drops, claim: Claim) -> bool:
+    """Whether an earlier verdict may stand against the claim."""
+    return not claim.binding or claim.drops.indexes() <= drops.indexes()

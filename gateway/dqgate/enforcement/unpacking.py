@@ -1,0 +1,80 @@
+"""Opens a request's batches within the limits, and without stalling other connections."""
+
+import asyncio
+from collections.abc import Sequence
+
+from dqgate.config.settings import Limits
+from dqgate.plugin import Record
+from dqgate.protocol.batches import BatchHeader, unpack
+from dqgate.protocol.codecs import Inflater, Overflow
+from dqgate.protocol.wire import Bytes, PastLimit
+
+_INLINE_BYTES = 4 << 20
+_INLINE_RECORDS = 20_000
+
+
+class Unpacker:
+    """Shared by all requests. Those too large to open inline take turns, which bounds memory."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.inflater = Inflater(_INLINE_BYTES)
+        self.turn = asyncio.Lock()
+
+
+class Allowance:
+    """What one request has used. `release` it once its records are no longer needed."""
+
+    __slots__ = ("_has_turn", "_records", "_unpacker", "bytes")
+
+    def __init__(self, unpacker: Unpacker) -> None:
+        self._unpacker = unpacker
+        self._has_turn = False
+        self._records = 0
+        self.bytes = 0
+
+    async def unpack(self, batch: Bytes, header: BatchHeader) -> Sequence[Record]:
+        """Raises `Malformed` or `PastLimit`."""
+        limits = self._unpacker.limits
+        if self._records + header.record_count > limits.request_records:
+            raise PastLimit(
+                "requestRecords", f"a request has over {limits.request_records} records"
+            )
+        left = limits.decompressed_request_bytes - self.bytes
+        limit = min(left, limits.decompressed_batch_bytes)
+        try:
+            records, size = await self._unpack(batch, header, limit)
+        except Overflow:
+            # The work was done, so it counts: many such batches mustn't each cost as much.
+            self.bytes += limit
+            if limit < limits.decompressed_batch_bytes:
+                most = limits.decompressed_request_bytes
+                raise PastLimit(
+                    "decompressedRequestBytes", f"a request's records are over {most} bytes"
+                ) from None
+            raise PastLimit(
+                "decompressedBatchBytes", f"a batch's records are over {limit} bytes"
+            ) from None
+        self._records += header.record_count
+        self.bytes += size
+        return records
+
+    async def _unpack(
+        self, batch: Bytes, header: BatchHeader, limit: int
+    ) -> tuple[Sequence[Record], int]:
+        inline = min(limit, max(_INLINE_BYTES - self.bytes, 0))
+        if self._records + header.record_count <= _INLINE_RECORDS or not limit:
+            try:
+                return unpack(batch, header, self._unpacker.inflater, inline)
+            except Overflow:
+                if inline == limit:
+                    raise
+        if not self._has_turn:
+            await self._unpacker.turn.acquire()
+            self._has_turn = True
+        return await asyncio.to_thread(lambda: unpack(batch, header, Inflater(limit), limit))
+
+    def release(self) -> None:
+        if self._has_turn:
+            self._has_turn = False
+            self._unpacker.turn.release()

@@ -1,0 +1,47 @@
+# The C types for records.py, used where the build finds a compiler.
+
+cimport cython
+
+cdef Py_ssize_t _MAX_HEADERS
+
+
+@cython.final
+@cython.no_gc
+cdef class WireRecord:
+    cdef readonly bytes key, value
+    cdef readonly object headers
+    cdef readonly long long timestamp
+
+
+@cython.final
+cdef class _Cursor:
+    cdef bytes data
+    cdef Py_ssize_t position, end
+
+    @cython.locals(raw=cython.ulonglong, byte=cython.ulonglong, half=cython.longlong, place=int)
+    cdef long long varint(self, int longest) except? -2
+
+    @cython.locals(size=cython.longlong, start=Py_ssize_t)
+    cdef bytes blob(self)
+
+
+@cython.locals(
+    cursor=_Cursor,
+    record=WireRecord,
+    records=list,
+    size=cython.longlong,
+    delta=cython.longlong,
+    header_count=cython.longlong,
+    begin=Py_ssize_t,
+    headers_left=Py_ssize_t,
+    farthest=cython.longlong,
+)
+cpdef list read_records(bytes data, Py_ssize_t start, Py_ssize_t count, long long base_timestamp)
+
+@cython.locals(name=bytes)
+cdef list _read_headers(_Cursor cursor, Py_ssize_t count)
+
+@cython.locals(raw=cython.ulonglong)
+cdef int _put_varint(bytearray out, long long value) except -1
+
+cdef int _put_blob(bytearray out, bytes data) except -1

@@ -1,0 +1,10 @@
+"""The sockets: listeners, and for each client one connection to a broker and one pipeline.
+
+    ports       which broker is served on which port
+    listeners   accepts clients, and closes them on shutdown
+    downstream  a client's socket: frames in, within `budget` and the limits
+    upstream    its socket to the broker: responses out, streamed unless we must read them
+    pipeline    everything between the two, in order
+
+Only Produce requests leave this package, for `enforcement.gate`.
+"""

@@ -1,0 +1,166 @@
+"""A client's socket: cuts frames, and stops reading when too much is held."""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+from typing import Protocol, cast
+
+import structlog
+
+from dqgate import metrics
+from dqgate.config.settings import Limits
+from dqgate.logs import Occasional
+from dqgate.protocol.addresses import Address
+from dqgate.protocol.frames import Framer
+from dqgate.protocol.wire import Bytes, Malformed, PastLimit
+from dqgate.proxy.budget import Budget
+
+REQUEST_OVERHEAD = 2048
+"""What a request counts for besides its bytes, so that tiny ones are bounded too."""
+
+_BYTES_IN = metrics.BYTES.labels("in")
+_BYTES_OUT = metrics.BYTES.labels("out")
+
+_occasionally = Occasional(structlog.get_logger())
+
+
+class Consumer(Protocol):
+    def requests_received(self, frames: list[bytes], arrived: float) -> None: ...
+    def client_is_slow(self, slow: bool) -> None: ...
+    def client_left(self) -> None: ...
+
+
+class Downstream(asyncio.Protocol):
+    """Each request is held from its arrival until the consumer calls `release` for it."""
+
+    _transport: asyncio.Transport
+    _consumer: Consumer | None = None
+
+    def __init__(
+        self, limits: Limits, budget: Budget, accept: Callable[["Downstream"], Consumer]
+    ) -> None:
+        self.gone = False
+        self.unfinished = 0
+        self.held = 0
+        self._limits = limits
+        self._budget = budget
+        self._accept = accept
+        self._framer = Framer(limits.frame_bytes)
+        self._unfinished_since = 0.0
+        self._reading = True
+        self._client_is_slow = self._broker_is_slow = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self.local_address = Address(*(transport.get_extra_info("sockname") or ("", 0))[:2])
+        self.remote_address = Address(*(transport.get_extra_info("peername") or ("", 0))[:2])
+        try:
+            self._consumer = self._accept(self)
+        except PastLimit as error:
+            self.refuse(error)
+        else:
+            self._budget.holders.add(self)
+
+    def data_received(self, data: bytes) -> None:
+        if self.gone or self._consumer is None:
+            return
+        _BYTES_IN.inc(len(data))
+        try:
+            frames = self._framer.feed(data)
+        except (Malformed, PastLimit) as error:
+            self.refuse(error)
+            return
+        now = monotonic()
+        if frames or not self.unfinished:
+            self._unfinished_since = now
+        growth = self._framer.buffered - self.unfinished
+        whole = len(data) - growth + REQUEST_OVERHEAD * len(frames)
+        self.unfinished += growth
+        self.held += whole
+        if frames:
+            self._consumer.requests_received(frames, now)
+        self._budget.add(whole, growth)
+        self.regulate()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._leave()
+
+    def pause_writing(self) -> None:
+        self._note_slow_client(True)
+
+    def resume_writing(self) -> None:
+        self._note_slow_client(False)
+
+    def send(self, data: Bytes) -> None:
+        if not self.gone and not self._transport.is_closing():
+            _BYTES_OUT.inc(len(data))
+            self._transport.write(data)
+
+    def hold(self, size: int) -> None:
+        self.held += size
+        self._budget.add(size)
+
+    def release(self, size: int) -> None:
+        self.hold(-size)
+        if not self._reading:
+            self.regulate()
+
+    def broker_is_slow(self, slow: bool) -> None:
+        self._broker_is_slow = slow
+        self.regulate()
+
+    def regulate(self) -> None:
+        reading = (
+            self.held <= self._limits.connection_buffer_bytes
+            and not (self._client_is_slow or self._broker_is_slow)
+            and self._budget.allows(self, self.held + self.unfinished)
+        )
+        if reading == self._reading or self.gone or self._transport.is_closing():
+            return
+        self._reading = reading
+        if reading:
+            self._unfinished_since = monotonic()  # The pause was ours, not the client's.
+            self._transport.resume_reading()
+        else:
+            self._transport.pause_reading()
+
+    def check_frame_time(self, now: float) -> None:
+        allowed_ms = self._limits.frame_time_ms
+        if self.unfinished and self._reading and (now - self._unfinished_since) * 1000 > allowed_ms:
+            self.refuse(PastLimit("frameTimeMs", f"a frame took over {allowed_ms} ms to arrive"))
+
+    def refuse(self, error: Exception) -> None:
+        """Close, because of what the client sent."""
+        if not self.gone:
+            reason = error.limit if isinstance(error, PastLimit) else "malformedFrame"
+            metrics.REFUSALS.labels(reason).inc()
+            client = str(self.remote_address)
+            _occasionally.warning("closed a connection", client=client, cause=str(error))
+            self.close()
+
+    def close(self) -> None:
+        """What was already sent is still delivered, if the client takes it in time."""
+        if not self.gone:
+            self._transport.close()
+            if self._transport.get_write_buffer_size():
+                delay = self._limits.frame_time_ms / 1000
+                asyncio.get_running_loop().call_later(delay, self._transport.abort)
+            self._leave()
+
+    def _note_slow_client(self, slow: bool) -> None:
+        self._client_is_slow = slow
+        self.regulate()
+        if self._consumer is not None:
+            self._consumer.client_is_slow(slow)
+
+    def _leave(self) -> None:
+        if self.gone:
+            return
+        self.gone = True
+        unfinished, self.unfinished = self.unfinished, 0
+        self._framer = Framer(0)
+        self._budget.remove(self)
+        self._budget.add(0, -unfinished)
+        consumer, self._consumer = self._consumer, None
+        if consumer is not None:
+            consumer.client_left()

@@ -1,0 +1,75 @@
+"""Which broker is served on which port. The same after a restart, and on every replica."""
+
+import socket
+from collections.abc import Callable
+
+import structlog
+
+from dqgate.config.settings import Settings
+from dqgate.logs import Occasional
+from dqgate.plugin import ConfigError
+from dqgate.protocol.addresses import Address
+
+_BACKLOG = 1024
+_EVERY_INTERFACE = ("0.0.0.0", "::", "")
+
+_occasionally = Occasional(structlog.get_logger(), every_s=60)
+
+
+class Ports:
+    def __init__(self, settings: Settings, serve: Callable[[socket.socket, int], None]) -> None:
+        """`serve` is handed each new listening socket, with the id of its broker."""
+        self.brokers: dict[int, Address] = {}
+        """The real addresses."""
+        self.unbound: set[int] = set()
+        self._settings = settings
+        self._serve = serve
+        self._bound: set[int] = set()
+
+    def advertise(self, reached_at: str, broker: int, real: Address) -> Address:
+        """What to tell a client of a broker. Its port accepts connections from now on."""
+        settings = self._settings
+        host = settings.advertised_host or (
+            reached_at if settings.bind in _EVERY_INTERFACE else settings.bind
+        )
+        try:
+            self.open(broker, real)
+        except ConfigError as error:
+            _occasionally.error("can't serve a broker", broker=broker, cause=str(error))
+            # Not its own port, where another program may be listening.
+            return Address(host, settings.port)
+        return Address(host, self._port(broker))
+
+    def open(self, broker: int, real: Address | None) -> None:
+        if real is not None:
+            self.brokers[broker] = real
+        if broker not in self._bound:
+            self.unbound.add(broker)
+            self._serve(self._listen(broker), broker)
+            self._bound.add(broker)
+            self.unbound.discard(broker)
+
+    def _port(self, broker: int) -> int:
+        return self._settings.port + broker - self._settings.min_broker_id
+
+    def _listen(self, broker: int) -> socket.socket:
+        settings, port = self._settings, self._port(broker)
+        if not settings.port <= port <= 65535:
+            raise ConfigError(
+                f"broker {broker} would be served on port {port}; "
+                "set --min-broker-id to the cluster's lowest broker id"
+            )
+        if port == settings.http_port:
+            raise ConfigError(f"broker {broker} needs port {port}; choose another --http-port")
+        try:
+            return socket.create_server(
+                (settings.bind, port),
+                family=socket.AF_INET6 if ":" in settings.bind else socket.AF_INET,
+                backlog=_BACKLOG,
+                reuse_port=settings.workers > 1,
+                dualstack_ipv6=settings.bind == "::",
+            )
+        except OSError as error:
+            whose = "" if port == settings.port else f", the port for broker {broker}"
+            where = Address(settings.bind, port)
+            raise ConfigError(f"can't listen on {where}{whose}: {error.strerror}") from error

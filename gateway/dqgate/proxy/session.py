@@ -1,0 +1,90 @@
+"""Who is on a connection, and what the broker lets them write."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from itertools import count
+from time import monotonic
+
+from dqgate.enforcement.clients import Client
+from dqgate.plugin import Unavailable
+from dqgate.protocol import versions
+from dqgate.protocol.addresses import Address
+from dqgate.protocol.errors import Code
+from dqgate.protocol.produce import ProduceRequest, ProduceResponse
+from dqgate.protocol.sasl import Login
+from dqgate.proxy.downstream import Downstream
+
+_PERMISSION_S = 30.0
+_REMEMBERED_TOPICS = 1000
+_PROBE_TIMEOUT_S = 30.0
+_PROBE_ID = -0x64716774
+"""Clients count their correlation ids up from about zero."""
+_AUTHORISED = (
+    Code.NONE,
+    Code.UNKNOWN_TOPIC_OR_PARTITION,
+    Code.LEADER_NOT_AVAILABLE,
+    Code.NOT_LEADER_OR_FOLLOWER,
+)
+
+_ids = count()
+
+
+class Session:
+    """An `enforcement.sender.Sender`."""
+
+    def __init__(
+        self, downstream: Downstream, oauth_claim: str, ask: Callable[[bytes], Awaitable[bytes]]
+    ) -> None:
+        """`ask` sends a request of our own on the client's connection. b"" is no answer."""
+        self.id = next(_ids)
+        self.client = Client.OTHER
+        self.login = Login(oauth_claim)
+        self._downstream = downstream
+        self._ask = ask
+        self._introduced = False
+        self._may_write_until: dict[str, float] = {}
+
+    @property
+    def username(self) -> str | None:
+        return self.login.username
+
+    @property
+    def local_address(self) -> Address:
+        return self._downstream.local_address
+
+    @property
+    def remote_address(self) -> Address:
+        return self._downstream.remote_address
+
+    @property
+    def gone(self) -> bool:
+        return self._downstream.gone
+
+    def introduce(self, request: bytes, version: int) -> None:
+        """Only the first ApiVersions request counts: a fallback to v0 names nobody."""
+        if not self._introduced:
+            self._introduced = True
+            self.client = Client.identify(versions.client_software(request, version), version)
+
+    def begin_login(self, handshake: bytes) -> None:
+        self._may_write_until.clear()
+        self.login.handshake(handshake)
+
+    async def authorise(self, request: ProduceRequest, topic: str) -> int:
+        if monotonic() < self._may_write_until.get(topic, 0):
+            return Code.NONE
+        try:
+            async with asyncio.timeout(_PROBE_TIMEOUT_S):
+                reply = await self._ask(request.probe(topic, _PROBE_ID))
+        except TimeoutError:
+            reply = b""
+        errors = ProduceResponse.parse(reply, request.header).errors if reply else {}
+        if not errors:
+            raise Unavailable("the broker didn't say whether a client may write")
+        error = next(iter(errors.values()))
+        if error not in _AUTHORISED:
+            return error
+        if len(self._may_write_until) >= _REMEMBERED_TOPICS:
+            self._may_write_until.clear()
+        self._may_write_until[topic] = monotonic() + _PERMISSION_S
+        return Code.NONE

@@ -1,0 +1,102 @@
+"""A client's connection to its broker: finds where each response starts and ends."""
+
+import asyncio
+import struct
+from collections.abc import Callable
+from typing import Protocol, cast
+
+from dqgate.protocol.wire import Bytes
+
+_START = struct.Struct(">ii")
+
+Sink = Callable[[Bytes], None]
+
+
+class Consumer(Protocol):
+    def response_started(self, correlation_id: int) -> Sink | None:
+        """Where to stream the response as it arrives, or None to get it whole."""
+
+    def response_ended(self, frame: bytes) -> None:
+        """`frame` is empty if the response was streamed."""
+
+    def broker_is_slow(self, slow: bool) -> None: ...
+    def broker_left(self) -> None: ...
+    def fail(self, error: Exception) -> None: ...
+
+
+class Upstream(asyncio.Protocol):
+    _transport: asyncio.Transport
+
+    def __init__(self, consumer: Consumer) -> None:
+        self.open = False
+        self._consumer = consumer
+        self._start = b""
+        self._left = 0
+        self._parts: list[Bytes] = []
+        self._sink: Sink = self._parts.append
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self.open = True
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._split(self._start + data if self._start else data)
+        except Exception as error:
+            self._consumer.fail(error)
+
+    def _split(self, data: bytes) -> None:
+        self._start = b""
+        position, end = 0, len(data)
+        while position < end and self.open:
+            if not self._left:
+                if end - position < _START.size:
+                    self._start = data[position:]
+                    return
+                size, correlation_id = _START.unpack_from(data, position)
+                self._left = 4 + max(size, 4)
+                self._sink = self._consumer.response_started(correlation_id) or self._parts.append
+            stop = min(position + self._left, end)
+            self._sink(data if stop - position == end else memoryview(data)[position:stop])
+            self._left -= stop - position
+            position = stop
+            if not self._left:
+                frame = b"".join(self._parts)
+                self._parts.clear()
+                self._consumer.response_ended(frame)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.open = False
+        self._consumer.broker_left()
+
+    def pause_writing(self) -> None:
+        self._consumer.broker_is_slow(True)
+
+    def resume_writing(self) -> None:
+        self._consumer.broker_is_slow(False)
+
+    @property
+    def writable(self) -> bool:
+        return self.open and not self._transport.is_closing()
+
+    def send(self, frame: bytes) -> None:
+        if self.writable:
+            self._transport.write(frame)
+
+    def set_reading(self, reading: bool) -> None:
+        if self.writable:
+            (self._transport.resume_reading if reading else self._transport.pause_reading)()
+
+    def finish(self) -> None:
+        """Let the broker read all that was sent. A plain close could reset the connection."""
+        if self.writable:
+            self.set_reading(True)
+            if self._transport.can_write_eof():
+                self._transport.write_eof()
+            else:
+                self._transport.close()
+
+    def abort(self) -> None:
+        if self.open:
+            self.open = False
+            self._transport.abort()
