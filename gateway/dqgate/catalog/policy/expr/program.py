@@ -1,0 +1,57 @@
+"""A condition, compiled once and then asked about many resources."""
+
+from collections.abc import Mapping
+
+from dqgate.catalog.policy.expr import tree
+from dqgate.catalog.policy.expr.checker import check
+from dqgate.catalog.policy.expr.evaluator import Evaluator
+from dqgate.catalog.policy.expr.parser import parse
+from dqgate.catalog.policy.expr.tree import ExprError, Node
+from dqgate.catalog.policy.expr.values import Fault, Instance, Type, Value, type_of
+
+MAX_LENGTH = 20_000
+
+
+class Program:
+    def __init__(self, source: str, variables: Mapping[str, Type]) -> None:
+        """Raises `ExprError` unless the source is a well-typed condition over these variables."""
+        if len(source) > MAX_LENGTH:
+            raise ExprError(f"the expression is longer than {MAX_LENGTH:,} characters", 0)
+        self._root = parse(source)
+        self._require_bool(check(self._root, variables))
+
+    def holds(self, variables: Mapping[str, Value]) -> bool:
+        """Raises `ExprError` for what only the values reveal, such as an index out of range."""
+        result = Evaluator().visit(self._root, variables)
+        self._require_bool(type_of(result))
+        return bool(result)
+
+    def culprits(self, variables: Mapping[str, Value]) -> list[object]:
+        """The objects that fail an `all` or a `none` on which a false condition rests."""
+        try:
+            items = _culprits(Evaluator(), self._root, variables)
+        except (ExprError, Fault):
+            # This looks past the first failure, at items that the verdict never needed.
+            return []
+        return [item.subject for item in items if isinstance(item, Instance)]
+
+    def _require_bool(self, found: Type) -> None:
+        if not found.may_be("bool"):
+            raise ExprError(f"the result must be true or false, not {found}", self._root.at)
+
+
+def _culprits(evaluator: Evaluator, node: Node, scope: Mapping[str, Value]) -> list[Value]:
+    match node:
+        case tree.Loop(name="all" | "none"):
+            wanted = node.name == "all"
+            return [item for item, verdict in evaluator.each(node, scope) if verdict != wanted]
+        case tree.Binary(operator="and" | "or"):
+            failed = (side for side in (node.left, node.right) if not evaluator.visit(side, scope))
+            return [item for side in failed for item in _culprits(evaluator, side, scope)]
+        case tree.Conditional():
+            taken = node.then if evaluator.visit(node.condition, scope) else node.otherwise
+            return _culprits(evaluator, taken, scope)
+        case tree.Let():
+            inner = {**scope, node.name: evaluator.visit(node.value, scope)}
+            return _culprits(evaluator, node.body, inner)
+    return []

@@ -1,0 +1,161 @@
+"""Reads `policy.yml`, strictly: a policy that silently enforces nothing is the worst result."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from dqgate.catalog.bruin.nodes import LoadError, Node, parse
+from dqgate.catalog.model import Location
+from dqgate.catalog.policy.builtin import BUILT_IN
+from dqgate.catalog.policy.custom import TARGETS, Criteria, custom_rule
+from dqgate.catalog.policy.expr import ExprError
+from dqgate.catalog.policy.expr.patterns import Matcher
+from dqgate.catalog.policy.expr.values import Fault
+from dqgate.catalog.policy.findings import Finding, Refusal, Severity, unloadable
+from dqgate.catalog.policy.rule import Rule
+from dqgate.catalog.policy.rulesets import PREDICATES, Policy, Predicate, Ruleset
+from dqgate.config.files import read_text
+from dqgate.config.problems import nearest, suggest
+from dqgate.plugin import ConfigError
+
+_NAME = re.compile(r"[A-Za-z0-9-]+")
+_AFTER_KEY = re.compile(r"""criteria["']?\s*:\s*(.*)""")
+
+
+def read_policy(path: Path) -> Policy:
+    """Raises a `Refusal` that lists every fault in the file."""
+    reader = _Reader(path)
+    with reader.noting_faults():
+        reader.read()
+    if reader.faults:
+        raise Refusal(sorted(reader.faults, key=lambda fault: fault.location.line))
+    unused = [
+        Finding(where, f"no ruleset uses `{name}`, so it has no effect", severity=Severity.WARNING)
+        for name, where in reader.defined.items()
+        if name not in reader.used
+    ]
+    return Policy(reader.rulesets, unused)
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self.faults: list[Finding] = []
+        self.rulesets: list[Ruleset] = []
+        self.defined: dict[str, Location] = {}
+        self.used: set[str] = set()
+        self._path = path
+        self._lines: list[str] = []
+        self._rules = dict(BUILT_IN)
+
+    @contextmanager
+    def noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            self.faults += unloadable(error, Location(self._path))
+
+    def read(self) -> None:
+        text = read_text(self._path)
+        self._lines = text.split("\n")
+        root = parse(text, self._path)
+        if not root.is_set:
+            # A file that is being overwritten is empty for a moment, and must not lift its rules.
+            raise LoadError(root.location, "the file is empty; write `rulesets: []` for no rules")
+        root = self._known_keys(root, ("custom_rules", "rulesets"))
+        for entry in root["custom_rules"].elements():
+            with self.noting_faults():
+                self._custom_rule(entry)
+        names: dict[str, Location] = {}
+        for entry in root["rulesets"].elements():
+            with self.noting_faults():
+                self._ruleset(entry, names)
+
+    def _fault(self, node: Node, message: str) -> None:
+        self.faults.append(Finding(node.location, message, severity=Severity.UNLOADABLE))
+
+    def _known_keys(self, node: Node, known: Collection[str]) -> Node:
+        """A misspelt key is a fault, and then read as meant, to find the faults behind it."""
+        entries = {key: value for key, value in node.entries().items() if key in known}
+        for key, value in node.entries().items():
+            if key not in known:
+                self._fault(value, f"unknown key `{key}`; {suggest(key, known)}")
+                if meant := nearest(key, known):
+                    entries.setdefault(meant, value)
+        return replace(node, content=entries)
+
+    def _name(self, node: Node, what: str, taken: dict[str, Location]) -> str:
+        name = _required(node, "name", f"this {what}")
+        if not _NAME.fullmatch(name):
+            self._fault(node["name"], f"the name `{name}` may hold only letters, digits and dashes")
+        if name in taken:
+            self._fault(node["name"], f"the {what} `{name}` is already on line {taken[name].line}")
+        taken.setdefault(name, node["name"].location)
+        return name
+
+    def _custom_rule(self, node: Node) -> None:
+        node = self._known_keys(node, ("name", "description", "criteria", "target"))
+        name = self._name(node, "rule", self.defined)
+        description = " ".join(_required(node, "description", f"the rule `{name}`").split())
+        target = node["target"].text() or "asset"
+        if target not in TARGETS:
+            cause = f"unknown target `{target}`; {suggest(target, TARGETS)}"
+            raise LoadError(node["target"].location, cause)
+        self._rules[name] = self._compile(name, description, node, target)
+
+    def _compile(self, name: str, description: str, node: Node, target: str) -> Rule:
+        """YAML takes `!` and `#` for its own, and would hand over what is left without a word."""
+        key = node["criteria"].location
+        found = (
+            _AFTER_KEY.search(self._lines[key.line - 1]) if key.line <= len(self._lines) else None
+        )
+        on_key_line = found[1] if found else ""
+        written = on_key_line or "".join(self._lines[key.line : key.line + 1]).strip()
+        if written.startswith("!"):
+            raise LoadError(key, "YAML takes this `!` for a tag; write `not`, or use quotes")
+        _required(node, "criteria", f"the rule `{name}`")
+        starts_below = on_key_line[:1] in ("", "|", ">")
+        start = Location(key.path, key.line + starts_below)
+        criteria = Criteria(name, node["criteria"].text(), start)
+        try:
+            return custom_rule(description, criteria, target)
+        except ExprError as error:
+            is_cut = error.at >= len(criteria.text) and f"{criteria.text} #" in written
+            hint = "; YAML takes ` #` for a comment, so put the criteria in quotes" * is_cut
+            raise criteria.refusal(error, hint) from None
+
+    def _ruleset(self, node: Node, taken: dict[str, Location]) -> None:
+        node = self._known_keys(node, ("name", "selector", "rules"))
+        name = self._name(node, "ruleset", taken)
+        selectors = [pair for entry in node["selector"].elements() for pair in self._select(entry)]
+        if not node["rules"].elements():
+            raise LoadError(node.location, f"the ruleset `{name}` has no `rules`")
+        self.rulesets.append(Ruleset(name, node.location, selectors, self._named(node["rules"])))
+
+    def _select(self, entry: Node) -> Iterator[tuple[Predicate, Matcher]]:
+        if not entry.entries():
+            self._fault(entry, f"an empty selector; expected one of: {', '.join(PREDICATES)}")
+        for key, pattern in self._known_keys(entry, PREDICATES).entries().items():
+            if not pattern.text():
+                self._fault(pattern, f"the `{key}` selector has no pattern")
+            try:
+                yield PREDICATES[key], PREDICATES[key].compile(pattern.text())
+            except Fault as fault:
+                hint = "; for any text write .*, not *" * pattern.text().startswith("*")
+                self._fault(pattern, f"the `{key}` selector: {fault}{hint}")
+
+    def _named(self, listed: Node) -> Mapping[str, Rule]:
+        known = [*self.defined, *BUILT_IN]
+        for entry in listed.elements():
+            self.used.add(name := entry.text())
+            if name not in self.defined and name not in BUILT_IN:
+                self._fault(entry, f"unknown rule `{name}`; {suggest(name, known)}")
+        # A rule that failed to compile is missing here, and has its own fault.
+        return {name: self._rules[name] for name in listed.texts() if name in self._rules}
+
+
+def _required(node: Node, key: str, owner: str) -> str:
+    if not (text := node[key].text().strip()):
+        raise LoadError(node.location, f"{owner} has no `{key}`")
+    return text

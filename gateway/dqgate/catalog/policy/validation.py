@@ -1,0 +1,131 @@
+"""Everything that `dqgate validate` looks at under a path."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from dqgate.catalog import contracts
+from dqgate.catalog.bruin import LoadError, holds_project, load_project
+from dqgate.catalog.model import Location, Pipeline, Project
+from dqgate.catalog.policy.findings import Finding, Refusal, Severity, unloadable
+from dqgate.catalog.policy.lint import POLICY_NAMES, Unclean, lint
+from dqgate.catalog.policy.plugin_files import compile_files, is_plugin_file
+from dqgate.catalog.policy.reading import read_policy
+from dqgate.catalog.policy.rule import Flaw
+from dqgate.catalog.policy.variables import Overrides, require_declared
+from dqgate.catalog.sdf import holds_workspace, load_workspace
+from dqgate.config.files import not_found
+from dqgate.plugin import ConfigError
+
+_NOT_OURS = {"node_modules", "__pycache__", "site-packages", "venv", "sdftarget"}
+# A contract that breaks one of these fails to compile for the same reason.
+_FORESEEING = (
+    "valid-column-metadata",
+    "duplicate-column-names",
+    "column-type-is-valid-for-platform",
+)
+
+
+class Report:
+    def __init__(self) -> None:
+        self.pipelines: dict[Location, Pipeline] = {}
+        self.findings: list[Finding] = []
+        self.assets = 0
+        self.plugin_files: list[Path] = []
+
+    @property
+    def status(self) -> int:
+        return max((int(finding.severity) for finding in self.findings), default=0)
+
+
+def validate(path: Path, overrides: Overrides) -> Report:
+    """Raises `ConfigError` for bad usage. Whatever is wrong in the files is in the report."""
+    path = Path(os.path.normpath(path.absolute()))
+    if not path.exists():
+        raise not_found(path)
+    if path.name in POLICY_NAMES:
+        path = path.parent
+    files = list(_files(path))
+    loads: list[tuple[Callable[[Path], Project], Path]] = [
+        (load_workspace, file) for file in files if holds_workspace(file)
+    ]
+    if holds_project(path):
+        loads.append((load_project, path))
+
+    report = Report()
+    report.plugin_files = list(filter(is_plugin_file, files)) if path.is_dir() or loads else [path]
+    policies = [file for file in files if file.name in POLICY_NAMES]
+    if not (loads or report.plugin_files or policies):
+        raise ConfigError(f"{path} holds no pipeline.yml, workspace.sdf.yml or plugin file")
+    for load, start in loads:
+        try:
+            _add(report, load(start), overrides)
+        except ConfigError as error:
+            report.findings += unloadable(error, Location(start))
+    if not loads:
+        report.findings += (finding for file in policies for finding in _ungoverning(file))
+    _add_plugins(report, overrides)
+    if report.status != Severity.UNLOADABLE:
+        require_declared(overrides, report.pipelines.values())
+    report.findings = sorted(
+        dict.fromkeys(report.findings), key=lambda each: (each.location.path, each.location.line)
+    )
+    return report
+
+
+def _files(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+    visited = set()
+    for folder, subfolders, names in os.walk(path, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(n for n in subfolders if n[0] != "." and n not in _NOT_OURS)
+        yield from (Path(folder, name) for name in sorted(names) if name[0] != ".")
+
+
+def _add(report: Report, project: Project, overrides: Overrides) -> None:
+    report.pipelines |= {pipeline.location: pipeline for pipeline in project.pipelines}
+    try:
+        findings = lint(project, overrides)
+    except Refusal as refusal:
+        findings = list(refusal.findings)
+    foreseen = {(f.pipeline, f.asset) for f in findings if f.rule.endswith(_FORESEEING)}
+    for pipeline, asset in project.assets():
+        report.assets += 1
+        if asset.topic and (pipeline.location, asset.name) not in foreseen:
+            for problem in contracts.problems(asset):
+                flaw = Flaw(problem.message, location=problem.location)
+                findings.append(flaw.finding("valid-contract", pipeline, asset))
+    report.findings += findings
+
+
+def _ungoverning(policy: Path) -> tuple[Finding, ...]:
+    try:
+        read_policy(policy)
+    except Refusal as refusal:
+        return refusal.findings
+    message = "there is no pipeline under this folder to apply it to"
+    return (Finding(Location(policy), message, severity=Severity.WARNING),)
+
+
+def _add_plugins(report: Report, overrides: Overrides) -> None:
+    """A contract plugin refuses its project for faults that are reported once, as the project's."""
+    said = {f"{finding.location}: {finding.message}" for finding in report.findings}
+    for outcome in compile_files(report.plugin_files):
+        cause = outcome.cause
+        if isinstance(cause, Unclean):
+            seen = {location.path.resolve() for location in report.pipelines}
+            if any(each.location.path.resolve() not in seen for each in cause.project.pipelines):
+                _add(report, cause.project, overrides)
+        elif not (isinstance(cause, LoadError) and _has_error_in(report, cause.location.path)):
+            # After the rule's name, a warning may repeat one of the project's.
+            news = (f for f in outcome.findings if f.message.partition("': ")[2] not in said)
+            report.findings += news
+
+
+def _has_error_in(report: Report, file: Path) -> bool:
+    files = {finding.location.path for finding in report.findings if finding.severity}
+    return file.resolve() in map(Path.resolve, files)

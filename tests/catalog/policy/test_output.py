@@ -1,0 +1,84 @@
+import json
+
+import pytest
+
+FORGED = "x%0A\n::error::forged\r\x1b[2K"
+
+
+@pytest.fixture
+def flawed(bench):
+    bench.pipeline("clean", retries=1)
+    bench.pipeline()
+    bench.write("sales/assets/orders.asset.yml", "name: shop.orders\ncolumns:\n  - name: id\n")
+    bench.policy("column-has-type", "pipeline-has-retries")
+    return bench
+
+
+def test_text_reads_like_a_compiler(flawed):
+    result = flawed.validate()
+    assert result.exit_code == 1
+    assert result.stdout.splitlines() == [
+        "sales/assets/orders.asset.yml:3: error: shop.orders, column `id`: needs a type "
+        "[policy:house:column-has-type]",
+        "sales/pipeline.yml:1: error: the pipeline needs `retries` above zero "
+        "[policy:house:pipeline-has-retries]",
+        "Validated 2 pipelines, 1 asset and no plugin files: 2 errors, no warnings.",
+    ]
+
+
+def test_json_is_bruins_with_the_rule_and_the_place(flawed):
+    result = flawed.validate("--output", "json")
+    clean, sales = json.loads(result.stdout)
+    assert result.exit_code == 1
+    assert clean == {"pipeline": "clean", "issues": {}}
+    assert list(sales["issues"]) == ["shop.orders", "_pipeline"]
+    assert sales["issues"]["shop.orders"] == [
+        {
+            "asset": "shop.orders",
+            "description": "needs a type",
+            "context": ["column: id"],
+            "severity": "critical",
+            "rule": "policy:house:column-has-type",
+            "file": "sales/assets/orders.asset.yml",
+            "line": 3,
+            "column": "id",
+        }
+    ]
+
+
+def test_annotations_are_placed_from_the_root_of_the_checkout(flawed, monkeypatch):
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(flawed.root))
+    monkeypatch.chdir(flawed.root / "sales")
+    result = flawed.validate("--output", "github")
+    assert result.exit_code == 1
+    assert result.stdout.splitlines()[0] == (
+        "::error file=sales/assets/orders.asset.yml,line=3,"
+        "title=policy%3Ahouse%3Acolumn-has-type::shop.orders, column `id`: needs a type"
+    )
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("text", r"a,b:c.asset.yml:1: error: x%0A\n::error::forged\r\x1b[2K: needs"),
+        ("github", "a%2Cb%3Ac.asset.yml,line=1,"),
+        ("github", r"::x%250A%0A::error::forged%0D\x1b[2K: needs"),
+    ],
+)
+def test_a_users_text_cannot_forge_a_line(bench, output, expected):
+    bench.pipeline()
+    bench.write("sales/assets/a,b:c.asset.yml", {"name": FORGED})
+    bench.policy("asset-has-owner")
+    finding, _ = bench.validate("--output", output).stdout.splitlines()
+    assert expected in finding
+
+
+def test_a_file_that_cannot_be_loaded_shows_in_every_format(flawed):
+    flawed.write("sales/assets/bad.asset.yml", "name: a\ntier: high\n")
+    assert flawed.refusal().startswith("sales/assets/bad.asset.yml:2: error: `tier` must be")
+    annotated = flawed.validate("--output", "github")
+    assert annotated.stdout.startswith("::error file=sales/assets/bad.asset.yml,line=2,")
+    as_json = flawed.validate("--output", "json")
+    [issue] = json.loads(as_json.stdout)[0]["issues"]["_pipeline"]
+    assert (issue["line"], issue["severity"]) == (2, "critical")
+    assert annotated.exit_code == as_json.exit_code == 2

@@ -1,0 +1,146 @@
+"""What `dqgate validate` finds under a path, plugin files included."""
+
+import json
+
+import pytest
+
+from dqgate.catalog.bruin import load_project
+from dqgate.catalog.policy import require_clean
+from dqgate.plugin import ConfigError
+from tests.support.gateway import sql_rule
+
+
+def contracts(path):
+    return {"name": "contracts", "pluginClass": "dqgate.ContractPlugin", "config": {"path": path}}
+
+
+@pytest.mark.parametrize("path", ["", "deep/down/users.json"])
+def test_plugin_files_are_compiled(bench, path):
+    bench.write("deep/down/users.json", sql_rule("users"))
+    result = bench.validate(path=path)
+    assert (result.exit_code, "1 plugin file:" in result.stdout) == (0, True)
+    rules = [sql_rule("users"), sql_rule("orders", "total >")]
+    bench.write("deep/down/users.json", json.dumps(rules, indent=1))
+    assert bench.refusal(path=path).startswith("deep/down/users.json:11: error: rule 'orders'")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"name": "a",\n "pluginClass": "x",}', "rule.json:2: error:"),
+        ({"name": "a", "pluginclass": "x"}, "did you mean 'pluginClass'"),
+        ({"name": "a", "class": "dqgate.ContractPlugin"}, "class"),
+        ({"metadata": {"name": "a"}, "spec": {"pluginClass": "x"}}, "spec.pluginClass"),
+    ],
+)
+def test_a_malformed_plugin_file_is_not_skipped(bench, content, message):
+    bench.asset()
+    bench.write("rule.json", content)
+    assert message in bench.refusal()
+
+
+def test_every_broken_plugin_file_is_reported(bench):
+    bench.write("a.json", sql_rule("a", "("))
+    bench.write("b.json", sql_rule("b", "("))
+    assert {"a.json:1:", "b.json:1:"} <= set(bench.refusal().split())
+
+
+def test_rule_names_clash_only_within_a_folder(bench):
+    bench.write("eu/users.json", sql_rule("users"))
+    bench.write("us/users.json", sql_rule("users"))
+    assert bench.issues() == []
+    bench.write("us/copy.json", sql_rule("users"))
+    assert "already used" in bench.refusal()
+
+
+def test_other_files_are_left_alone(bench):
+    bench.asset()
+    bench.write("configmap.yml", {"kind": "ConfigMap", "data": {"r": '{"pluginClass": "x"}'}})
+    bench.write("broken.json", "{")
+    bench.write("node_modules/rule.json", sql_rule("a", "("))
+    assert bench.issues() == []
+
+
+@pytest.mark.parametrize("path", ["", "gateway"])
+def test_a_contract_plugins_project_is_reported_once_as_findings(bench, path):
+    bench.asset(type="kafka.topic", columns=[{"name": "id"}])
+    bench.policy("asset-has-owner")
+    bench.write("gateway/contracts.json", contracts("../sales"))
+    assert [issue["rule"] for issue in bench.issues(path=path)] == ["policy:house:asset-has-owner"]
+
+
+@pytest.mark.parametrize("path", ["", "gateway"])
+def test_a_contract_that_cannot_compile_is_reported_once(bench, path):
+    bench.asset(type="kafka.topic", columns=[{"name": "id", "mask": "sequential"}])
+    bench.write("gateway/contracts.json", contracts("../sales"))
+    result = bench.validate(path=path)
+    assert result.exit_code != 0
+    assert result.output.count("error:") == 1
+
+
+def test_a_contracts_warning_is_given_once(bench):
+    bench.asset(type="kafka.topic", columns=[{"name": "id"}], ownr="sales")
+    bench.write("contracts.json", contracts("sales"))
+    assert bench.validate().output.count("unknown key `ownr`") == 1
+
+
+def test_var_also_reaches_a_contract_plugins_project(bench):
+    bench.pipeline(variables={"env": {"type": "string", "default": "dev"}})
+    bench.asset(type="kafka.topic", columns=[{"name": "id"}])
+    bench.criteria('var.env == "prod"')
+    bench.write("contracts.json", contracts("sales"))
+    assert len(bench.issues()) == 1
+    assert bench.issues("--var", "env=prod") == []
+
+
+def test_a_path_with_nothing_to_validate_is_refused(bench):
+    assert "holds no pipeline.yml" in bench.refusal()
+    bench.asset()
+    assert "did you mean" in bench.refusal(path="sale")
+
+
+def test_keys_that_only_concern_running_are_accepted(bench):
+    bench.pipeline(
+        schedule="hourly",
+        catchup=False,
+        default_connections={"snowflake": "warehouse"},
+        default={"interval_modifiers": {"start": "-1d"}},
+    )
+    bench.asset(
+        "raw.orders",
+        type="ingestr",
+        connection="lake",
+        parameters={"source_table": "orders"},
+        secrets=[{"key": "TOKEN"}],
+    )
+    bench.write(
+        "sales/assets/mart/daily.sql",
+        """
+        /* @bruin
+        type: sf.sql
+        depends: [raw.orders]
+        materialization: {type: table, strategy: delete+insert, incremental_key: day}
+        snowflake: {warehouse: big}
+        @bruin */
+        SELECT day FROM raw.orders WHERE day >= '{{ start_date }}'
+        """,
+    )
+    bench.write("sales/assets/send.py", '""" @bruin\ndepends: [mart.daily]\n@bruin """\nsend()\n')
+    assert bench.validate().output == (
+        "Validated 1 pipeline, 3 assets and no plugin files: no errors, no warnings.\n"
+    )
+
+
+def test_require_clean_lets_warnings_pass_and_lists_findings(bench):
+    bench.asset(ownr="sales")
+    require_clean(load_project(bench.root))
+    bench.policy("asset-has-owner")
+    with pytest.raises(ConfigError, match=r"orders.asset.yml:1: .*policy:house:asset-has-owner"):
+        require_clean(load_project(bench.root))
+
+
+def test_require_clean_refuses_a_policy_that_cannot_be_loaded(bench):
+    bench.asset()
+    bench.policy("asset-has-ownr")
+    with pytest.raises(ConfigError, match="did you mean 'asset-has-owner'"):
+        require_clean(load_project(bench.root))
