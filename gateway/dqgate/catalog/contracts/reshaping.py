@@ -1,0 +1,94 @@
+"""Renames and defaults: what a record gets before it is checked."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+from dqgate.catalog.bruin import LoadError
+from dqgate.catalog.contracts.defaults import Clock, Computed, default_of
+from dqgate.catalog.contracts.documents import MISSING, Document, Names
+from dqgate.catalog.contracts.terms import path_of
+from dqgate.catalog.model import Asset, Column, Location
+from dqgate.sql.expression import And, Compare, Constant, Expression, Field, IsNull, Not
+
+
+class Reshaping:
+    """Raises `LoadError`."""
+
+    def __init__(self, asset: Asset, warn: Callable[[Location, str], None]) -> None:
+        renamed = [c for c in asset.columns if c.source_column not in ("", c.name)]
+        if renamed and not asset.renames_columns:
+            warn(
+                renamed[0].location,
+                '`source_column` renames nothing without `parameters: {enforce_schema: "true"}`',
+            )
+            renamed = []
+        _check_sources(asset, renamed)
+        self._renames = [(path_of(c.source_column), path_of(c.name)) for c in renamed]
+        self._defaults: list[tuple[Names, Any]] = []
+        for column in sorted(asset.columns, key=lambda column: column.name.count(".")):
+            default = default_of(column)
+            if isinstance(default, Computed):
+                warn(
+                    column.location,
+                    f"column `{column.name}`: the default is no constant, so only the sink can "
+                    "fill it in; if it is text, write it as \"'text'\"",
+                )
+            elif default is not None:
+                self._defaults.append((path_of(column.name), default))
+
+    def __bool__(self) -> bool:
+        return bool(self._renames or self._defaults)
+
+    @property
+    def settled(self) -> Expression:
+        """TRUE only for a record that `apply` would leave as it is."""
+        filled = [path for _, path in self._renames] + [path for path, _ in self._defaults]
+        # Protobuf's unset text reads as "".
+        texts = [path for path, default in self._defaults if isinstance(default, str)]
+        return And(
+            (
+                *(IsNull(Field(source)) for source, _ in self._renames),
+                *(Not(IsNull(Field(path))) for path in filled if path not in texts),
+                *(Compare("<>", Field(path), Constant("")) for path in texts),
+            )
+        )
+
+    def apply(self, document: Document, timestamp: int) -> bool:
+        """Whether it changed anything. Raises `DoesNotFit` and `Undecodable`."""
+        due = [pair for pair in self._renames if _is_due(document, *pair)]
+        # All leave before any arrives, so that two columns can swap names.
+        moving = [(target, document.take(source)) for source, target in due]
+        for target, member in moving:
+            if member is not MISSING:
+                document.put(target, member)
+        changed = bool(due)
+        for path, default in self._defaults:
+            if document.get(path) is MISSING and not document.is_below_null(path):
+                value = default.at(timestamp) if isinstance(default, Clock) else deepcopy(default)
+                if value is not None:
+                    document.put(path, value)
+                    changed = True
+        return changed
+
+
+def _is_due(document: Document, source: Names, target: Names) -> bool:
+    """A blank old field doesn't wipe out a new one. Protobuf's blanks include 0."""
+    value = document.get(source)
+    if value is MISSING:
+        return False
+    blank = not value if document.typed else value is None
+    return not blank or document.get(target) in (MISSING, None)
+
+
+def _check_sources(asset: Asset, renamed: list[Column]) -> None:
+    """A source is moved, not copied. A copy could also carry a value around its mask."""
+    holders = {column.name: column for column in asset.columns if column not in renamed}
+    for column in renamed:
+        holder = holders.setdefault(column.source_column, column)
+        if holder is not column:
+            raise LoadError(
+                column.location,
+                f"column `{column.name}`: the field `{column.source_column}` already goes to "
+                f"the column `{holder.name}`",
+            )

@@ -1,0 +1,111 @@
+"""Holds topics to their column contracts: types, checks, renames, defaults and masks."""
+
+from collections.abc import Awaitable, Mapping
+from typing import Annotated, Literal
+
+from pydantic import Field, SecretStr
+
+from dqgate.catalog.bruin import load_project
+from dqgate.catalog.contracts.contract import compile_contracts
+from dqgate.catalog.contracts.enforcer import Enforcer
+from dqgate.catalog.contracts.masking import TopicMasking
+from dqgate.catalog.model import TOPIC_TYPE, Location, Project
+from dqgate.catalog.policy import policy_paths, require_clean
+from dqgate.formats.framed import Schemas
+from dqgate.formats.registry import SchemaRegistryConfig
+from dqgate.plugin import Batch, ConfigError, Context, Masking, Plugin, PluginConfig, Verdict
+
+
+class ContractConfig(PluginConfig):
+    path: str = Field(min_length=1)
+    """A project, a pipeline or one asset's file."""
+    mask_key: Annotated[SecretStr, Field(min_length=1)] | None = None
+    mask_dead_letters: bool | None = None
+    schema_registry_config: SchemaRegistryConfig | None = None
+    on_registry_error: Literal["retry", "pass"] = "retry"
+
+
+class ContractPlugin(Plugin[ContractConfig]):
+    config_model = ContractConfig
+
+    def __init__(self, config: ContractConfig, context: Context) -> None:
+        super().__init__(config, context)
+        project = _load(config.path, context)
+        key = config.mask_key.get_secret_value().encode() if config.mask_key else None
+        contracts = compile_contracts(project, key, self._warn)
+        if not contracts:
+            raise ConfigError(f"{project.path} has no asset of `type: {TOPIC_TYPE}` to enforce")
+        masked = [topic for topic, contract in contracts.items() if contract.masks]
+        self._has_masks = bool(masked)
+        if masked:
+            _require_safe_masking(config, masked[0])
+
+        self._schemas = None
+        if registry := config.schema_registry_config:
+            self._schemas = Schemas(registry, context, retries=not self.passes_unjudged)
+        self.enforcers: Mapping[str, Enforcer] = {
+            topic: Enforcer(contract, self._schemas) for topic, contract in contracts.items()
+        }
+        self.topics = tuple(contracts)
+        covers = config.mask_dead_letters is not False
+        self._maskings = {
+            t: TopicMasking(contracts[t].masks, self._schemas, covers) for t in masked
+        }
+        for topic, contract in contracts.items():
+            if checks := contract.whole_topic_checks:
+                context.warn(
+                    f"{topic}: whole-topic checks aren't enforced per record; `dqgate test` runs "
+                    f"them: {', '.join(checks)}"
+                )
+
+    def guards(self, topic: str) -> bool:
+        return topic in self.enforcers
+
+    def judge(self, batch: Batch) -> Verdict | Awaitable[Verdict]:
+        return self.enforcers[batch.topic].judge(batch)
+
+    @property
+    def error_message(self) -> str:
+        return f"Message does not satisfy the contract [{self.context.name}]"
+
+    @property
+    def passes_unjudged(self) -> bool:
+        passes = self.config.on_registry_error == "pass" or super().passes_unjudged
+        return passes and not self._has_masks
+
+    def masking(self, topic: str) -> Masking | None:
+        return self._maskings.get(topic)
+
+    async def close(self) -> None:
+        if self._schemas:
+            await self._schemas.close()
+
+    def _warn(self, location: Location, message: str) -> None:
+        self.context.warn(f"{location}: {message}")
+
+
+def _load(name: str, context: Context) -> Project:
+    path = context.resolve_path(name)
+    # These may lie above the path, and a change to one must reload the plugin too.
+    for policy in policy_paths(path):
+        context.resolve_path(str(policy))
+    project = load_project(path)
+    for pipeline in project.pipelines:
+        context.resolve_path(str(pipeline.location.path))
+    require_clean(project)
+    for notice in project.warnings:
+        context.warn(str(notice))
+    return project
+
+
+def _require_safe_masking(config: ContractConfig, topic: str) -> None:
+    if config.on_registry_error == "pass":
+        raise ConfigError(
+            f'onRegistryError: "pass" would let records into {topic} unmasked; remove the key'
+        )
+    if config.dead_letter_topic and config.mask_dead_letters is None:
+        raise ConfigError(
+            f"maskDeadLetters: is required, because {topic} has masks: false keeps the raw record "
+            f"in {config.dead_letter_topic}, for replay; true masks it, and withholds what can't "
+            "be masked"
+        )
