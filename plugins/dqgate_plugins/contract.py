@@ -36,7 +36,6 @@ class ContractPlugin(Plugin[ContractConfig]):
         if not contracts:
             raise ConfigError(f"{project.path} has no asset of `type: {TOPIC_TYPE}` to enforce")
         masked = [topic for topic, contract in contracts.items() if contract.masks]
-        self._has_masks = bool(masked)
         if masked:
             _require_safe_masking(config, masked[0])
 
@@ -70,8 +69,7 @@ class ContractPlugin(Plugin[ContractConfig]):
 
     @property
     def passes_unjudged(self) -> bool:
-        passes = self.config.on_registry_error == "pass" or super().passes_unjudged
-        return passes and not self._has_masks
+        return self.config.on_registry_error == "pass" or super().passes_unjudged
 
     def masking(self, topic: str) -> Masking | None:
         return self._maskings.get(topic)

@@ -105,7 +105,7 @@ async def judge(
         judgement.tallies.append(
             Tally(rule, len(batch.records), len(verdict.unjudged), verdict.fault)
         )
-        if verdict.unjudged and not rule.plugin.passes_unjudged:
+        if verdict.unjudged and not _passes_unjudged(rule, batch.topic):
             raise Unavailable(verdict.fault or f"rule {rule.name} can't judge just now")
         if not (verdict.violations or verdict.rewrites):
             continue
@@ -121,6 +121,11 @@ async def judge(
 
 def maskings(rules: Sequence[Rule], topic: str) -> list[Masking]:
     return [masking for rule in rules if (masking := rule.plugin.masking(topic)) is not None]
+
+
+def _passes_unjudged(rule: Rule, topic: str) -> bool:
+    """An unjudged record is unmasked too, so where there are masks no action lets it pass."""
+    return rule.plugin.passes_unjudged and rule.plugin.masking(topic) is None
 
 
 async def _ask(rule: Rule, batch: Batch) -> Verdict:
@@ -154,7 +159,7 @@ async def _ask_in_parts(rule: Rule, batch: Batch) -> Verdict:
         rewrites.update((start + index, record) for index, record in verdict.rewrites.items())
         unjudged += (start + index for index in verdict.unjudged)
         fault = fault or verdict.fault
-        if unjudged and not rule.plugin.passes_unjudged:
+        if unjudged and not _passes_unjudged(rule, batch.topic):
             break
         await asyncio.sleep(0)
     return Verdict(violations, rewrites, unjudged, fault)

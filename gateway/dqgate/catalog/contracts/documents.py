@@ -26,6 +26,7 @@ from dqgate.sql.numbers import number_text
 Names: TypeAlias = tuple[str, ...]
 
 _NOT_AN_OBJECT = "is not an object"
+_OPENING_BRACE = ord("{")
 _SPACE = b" \t\r\n"
 _read_whole = JsonReader(WHOLE).read
 _read_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -90,7 +91,7 @@ class Document(ABC):
         holder = self._root
         for depth in range(len(path) - 1):
             member = holder.get(path[depth])
-            if type(member) is msgspec.Raw and memoryview(member)[:1] == b"{":
+            if type(member) is msgspec.Raw and memoryview(member)[0] == _OPENING_BRACE:
                 member = holder[path[depth]] = _members(bytes(member))
             if type(member) is not dict:
                 return holder, depth

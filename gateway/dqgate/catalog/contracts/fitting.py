@@ -75,7 +75,7 @@ def _exact(low: int | None, high: int | None, scale: int | None) -> Test:
             return True
         return number.adjusted() >= MAX_DIGITS or _WIDE.quantize(number, step) == number
 
-    inline = {int: "True" if high is None else "{2} < {0} < {3}"}
+    inline: dict[type, str] = {int: "True" if high is None else "{2} < {0} < {3}"}
     if scale != 0:
         places = " and {6}({0}, {7}) == {0} or {1}({0})" if scale else ""
         inline = {Decimal: "{4} < {0} < {5}" + places, **inline}
@@ -153,7 +153,7 @@ def _array(declared: ColumnType) -> Test:
     return Test(lambda value: type(value) is list and all(e is None or fits(e) for e in value))
 
 
-_USUAL_OR_PARSED = {str: "{2}({0}) or {1}({0})"}
+_USUAL_OR_PARSED: Mapping[type, str] = {str: "{2}({0}) or {1}({0})"}
 _TESTS: dict[Kind, Callable[[ColumnType], Test]] = {
     Kind.INTEGER: _integer,
     Kind.DECIMAL: _decimal,

@@ -125,8 +125,8 @@ def _accepted_values(field: Field, declared: ColumnType, check: Check) -> Expres
     if not texts or None in texts:
         raise ConfigError("`value` must be a list of texts, numbers or booleans")
     accepted = frozenset(texts)
-    inline = {str: "{0} in {2}"}
-    return Test(lambda v: text_form(v) in accepted, inline, (accepted,)).on(field, check.name)
+    test = Test(lambda value: text_form(value) in accepted, {str: "{0} in {2}"}, (accepted,))
+    return test.on(field, check.name)
 
 
 def _pattern(field: Field, declared: ColumnType, check: Check) -> Expression:
