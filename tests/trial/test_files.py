@@ -31,7 +31,11 @@ def test_encodings_and_line_endings_give_the_same_records(read, encoding, newlin
 
 def test_a_bad_line_is_a_record_with_its_bytes_unchanged(read):
     records = read(b'{"broken\n{"name": "Zo\xeb"}\n{"a": "\xe2\x80\xa8"}')
-    assert [r.value for r in records] == [b'{"broken', b'{"name": "Zo\xeb"}', b'{"a": "\xe2\x80\xa8"}']
+    assert [r.value for r in records] == [
+        b'{"broken',
+        b'{"name": "Zo\xeb"}',
+        b'{"a": "\xe2\x80\xa8"}',
+    ]
 
 
 @pytest.mark.parametrize(
@@ -71,3 +75,8 @@ def test_a_line_that_is_no_envelope_says_so_and_the_next_is_read(read, line):
     bad, good = read(line + b'\n{"payload": "x"}', envelope=True)
     assert "not a `kcat -J` envelope" in bad.unreadable
     assert (good.line, good.value) == (2, b"x")
+
+
+def test_an_array_on_one_line_is_one_record_with_a_warning(read, capsys):
+    assert [record.value for record in read(b'[{"a":1},{"a":2}]\n')] == [b'[{"a":1},{"a":2}]']
+    assert "line 1 is an array" in capsys.readouterr().err

@@ -17,6 +17,7 @@ from pathlib import Path
 import msgspec
 
 from dqgate.plugin import ConfigError
+from dqgate.terminal import warn
 from dqgate.trial.record import StoredRecord
 
 STDIN = Path("-")
@@ -29,6 +30,7 @@ _OTHER_FORMATS = {
     b"PAR1": "a Parquet file",
 }
 _SPACE = re.compile(r"[ \t\n]*")
+_ARRAY_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
 _NULL = msgspec.Raw(b"null")
 # Only the extent of a value matters here, and Python refuses to convert very long integers.
 _SCANNER = json.JSONDecoder(parse_int=str)
@@ -93,6 +95,8 @@ def _documents(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
         if spread := _spread_documents("".join([first, *rest]), blank + 1):
             yield from spread
             return
+    if _ARRAY_OF_OBJECTS.match(first):
+        warn(f"line {blank + 1} is an array, and counts as one record; `jq -c '.[]'` splits it")
     for number, line in enumerate(chain([first], rest), blank + 1):
         # Files joined with `cat` have a byte-order mark at the start of each part.
         text = line.removesuffix("\n").removeprefix("\ufeff")

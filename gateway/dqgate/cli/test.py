@@ -1,0 +1,147 @@
+"""`dqgate test`: try rules on a file or a topic."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from dqgate import logs, terminal
+from dqgate.cli.connection import bootstrap_option, cluster_settings, config_option
+from dqgate.config.settings import Settings
+from dqgate.rules.loading import load_rules
+from dqgate.trial import report
+from dqgate.trial.files import STDIN, read_file
+from dqgate.trial.judging import Result, Trial
+from dqgate.trial.record import StoredRecord
+
+_PATH = click.Path(path_type=Path, allow_dash=True)
+
+
+@click.command("test")
+@click.argument("plugin", type=_PATH)
+@click.argument("records", type=_PATH, required=False)
+@click.option("--envelope", is_flag=True, help="RECORDS holds the lines of `kcat -J`.")
+@click.option("--topic", metavar="TOPIC", help="The topic to read, or that RECORDS stands for.")
+@bootstrap_option
+@config_option
+@click.option("--username", metavar="NAME", help="Apply the rules that are scoped to this user.")
+@click.option(
+    "--related",
+    type=(str, _PATH),
+    multiple=True,
+    metavar="TOPIC FILE",
+    help="The records of a topic that a contract's checks refer to. May repeat.",
+)
+@click.option("--compacted", is_flag=True, help="Whole-topic checks see each key's latest record.")
+@click.option("--output", type=click.Choice(["table", "json"]), default="table", show_default=True)
+def command(
+    plugin: Path,
+    records: Path | None,
+    envelope: bool,
+    topic: str | None,
+    bootstrap: str | None,
+    config: Path | None,
+    username: str | None,
+    related: tuple[tuple[str, Path], ...],
+    compacted: bool,
+    output: str,
+) -> None:
+    """Try rules on a file of records or on a topic. Nothing is written.
+
+    PLUGIN is a plugin file or a folder of them. RECORDS is a JSON Lines file, or - for standard
+    input. Without it, --topic is read from --bootstrap.
+
+    Exits 1 if a record is invalid or a whole-topic check fails.
+    """
+    if records and (bootstrap or config):
+        raise click.UsageError("give either RECORDS or a cluster to read, not both")
+    if not records and (envelope or related):
+        raise click.UsageError("--envelope and --related go with a RECORDS file")
+    logs.configure("error")
+    summary = report.Summary()
+    with Trial(load_rules([plugin], _warn), username) as trial:
+        if topic:
+            trial.subject.require_guarded(topic)
+        if records:
+            results = _try_file(trial, records, topic, dict(related), envelope, compacted)
+        elif topic:
+            results = _try_topic(trial, cluster_settings(bootstrap, config), topic, compacted)
+        else:
+            raise click.UsageError("give a RECORDS file, or --topic and --bootstrap")
+        for result in results:
+            summary.add(result)
+            if output == "json":
+                report.write_json(result)
+    if output == "json":
+        report.show_outcomes(terminal.console(stderr=True), trial.outcomes)
+    else:
+        summary.show(trial.outcomes)
+    if not summary.records:
+        terminal.warn(f"{records or topic} holds no records")
+    if summary.invalid or any(o.status == "failed" and o.blocking for o in trial.outcomes):
+        raise SystemExit(1)
+
+
+def _warn(message: str) -> None:
+    if "`dqgate test`" not in message:  # Advice to run this very command.
+        terminal.warn(message)
+
+
+def _try_file(
+    trial: Trial,
+    file: Path,
+    topic: str | None,
+    related: dict[str, Path],
+    envelope: bool,
+    compacted: bool,
+) -> Iterator[Result]:
+    def placed(record: StoredRecord) -> StoredRecord:
+        if record.unreadable:
+            return record
+        return replace(record, topic=topic or record.topic or trial.subject.topic_of(file))
+
+    records: Iterable[StoredRecord] = map(placed, read_file(file, envelope=envelope))
+    topics = [] if envelope and not topic else [topic or trial.subject.topic_of(file)]
+    if not topics and trial.has_contracts:
+        records = list(records)
+        topics = sorted({record.topic for record in records if record.topic})
+    wanted = trial.plan_checks(topics)
+    if unwanted := related.keys() - (wanted - set(topics)):
+        terminal.warn(f"--related: no check refers to {', '.join(sorted(unwanted))}")
+    neighbours = [] if file == STDIN or not wanted else sorted(file.parent.glob(f"*{file.suffix}"))
+    files = {trial.subject.named_after(path): path for path in neighbours} | related
+    for name in sorted(wanted):
+        if name in topics:
+            trial.consult(name, [], compacted=compacted)
+        elif name in files:
+            trial.consult(name, read_file(files[name], envelope=envelope), compacted=compacted)
+        else:
+            terminal.warn(f"checks that refer to {name} are skipped; give --related {name} FILE")
+    return trial.results(records, compacted=compacted)
+
+
+def _try_topic(trial: Trial, settings: Settings, topic: str, compacted: bool) -> Iterator[Result]:
+    from dqgate.trial.topics import TopicReader, size
+
+    wanted = trial.plan_checks([topic])
+    # The topic under trial is measured first: what its records refer to was written before them.
+    with ExitStack() as stack:
+        readers = {
+            name: stack.enter_context(TopicReader(settings, name))
+            for name in [topic, *sorted(wanted - {topic})]
+        }
+        spans = {name: reader.span() for name, reader in readers.items()}
+        latest_only = {topic: compacted}
+        for name in wanted:
+            known = (name == topic and compacted) or readers[name].is_compacted()
+            if known is None:
+                terminal.warn(f"can't tell whether {name} is compacted, so all its records count")
+            latest_only[name] = bool(known)
+        advance = stack.enter_context(terminal.progress(topic, sum(map(size, spans.values()))))
+        for name in wanted:
+            others = [] if name == topic else readers[name].read(spans[name], advance)
+            trial.consult(name, others, compacted=latest_only[name])
+        records = readers[topic].read(spans[topic], advance)
+        yield from trial.results(records, compacted=latest_only[topic])
