@@ -1,0 +1,205 @@
+"""`dqgate dlq`: see dead letters, and send them back."""
+
+import json
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dqgate import logs, terminal
+from dqgate.cli.connection import bootstrap_option, cluster_settings, config_option
+from dqgate.config.settings import Settings
+from dqgate.config.sources import load_settings
+from dqgate.dlq.ledger import Ledger
+from dqgate.dlq.letters import Filter, open_letter
+from dqgate.dlq.listing import Group, grouped
+from dqgate.dlq.replay import Choices, Fate, Replay, Tally, due
+from dqgate.dlq.sender import Sender
+from dqgate.terminal import count, printable
+from dqgate.trial.topics import TopicReader, size
+
+
+@click.group("dlq")
+def command() -> None:
+    """See dead letters, and send them back."""
+    logs.configure("error")
+
+
+def _time(text: str) -> datetime:
+    try:
+        parsed = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is no time; write 2025-03-14 or 2025-03-14T09:30") from None
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+
+
+def _common_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options of both commands. The filters reach `function` as one `Filter`."""
+
+    @click.argument("dead_letter_topic")
+    @bootstrap_option
+    @config_option
+    @click.option("--topic", "topics", multiple=True, help="Only letters bound for this topic.")
+    @click.option("--rule", "rules", multiple=True, help="Only letters of this rule.")
+    @click.option("--reason", help="Only letters whose reason contains this text.")
+    @click.option("--since", type=_time, metavar="TIME", help="Only letters from then on (UTC).")
+    @click.option("--until", type=_time, metavar="TIME", help="Only letters before then (UTC).")
+    @click.option("--output", type=click.Choice(["table", "json"]), default="table")
+    @wraps(function)
+    def with_filter(**options: Any) -> None:
+        names = ("topics", "rules", "reason", "since", "until")
+        wanted = Filter(**{name: options.pop(name) for name in names})
+        function(wanted=wanted, **options)
+
+    return with_filter
+
+
+@command.command("list")
+@_common_options
+def list_(
+    dead_letter_topic: str, bootstrap: str | None, config: Path | None, wanted: Filter, output: str
+) -> None:
+    """Count dead letters by topic, rule and reason."""
+    with TopicReader(cluster_settings(bootstrap, config), dead_letter_topic) as reader:
+        span = reader.span()
+        with terminal.progress(dead_letter_topic, size(span)) as advance:
+            groups = grouped(filter(wanted.accepts, map(open_letter, reader.read(span, advance))))
+    if output == "json":
+        for group in groups:
+            click.echo(json.dumps(asdict(group)))
+    else:
+        _show_groups(groups)
+
+
+@command.command("replay")
+@click.option("--gateway", required=True, metavar="HOST:PORT", help="Where to send the records.")
+@click.option(
+    "--gateway-config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A settings file whose `kafka` login is for --gateway, if that differs.",
+)
+@click.option("--to-topic", metavar="TOPIC", help="Send here, not to each record's own topic.")
+@click.option("--include-forwarded", is_flag=True, help="Also records that were written anyway.")
+@click.option("--include-masked", is_flag=True, help="Also letters that were masked.")
+@click.option("--new-timestamps", is_flag=True, help="Stamp records with the present time.")
+@click.option(
+    "--ledger", metavar="TOPIC", help="What is done.  [default: DEAD_LETTER_TOPIC.replayed]"
+)
+@click.option("--dry-run", is_flag=True, help="Count what would be sent, and write nothing.")
+@_common_options
+def replay(
+    dead_letter_topic: str,
+    gateway: str,
+    gateway_config: Path | None,
+    bootstrap: str | None,
+    config: Path | None,
+    wanted: Filter,
+    ledger: str | None,
+    dry_run: bool,
+    output: str,
+    **choices: Any,
+) -> None:
+    """Send dead letters back to their topics, through the gateway's present rules.
+
+    Letters are read through --gateway too, unless --bootstrap is given. A later run leaves out
+    what this one delivered. Exits 1 if a record is still invalid, and 2 if one wasn't delivered.
+    """
+    ledger = ledger or f"{dead_letter_topic}.replayed"
+    if ledger == dead_letter_topic or choices["to_topic"] in (dead_letter_topic, ledger):
+        raise click.UsageError("the dead-letter topic, --ledger and --to-topic must all differ")
+    way_in = cluster_settings(gateway, config)
+    if gateway_config:
+        way_in = load_settings(gateway_config, {"bootstrap": gateway}, {})
+    source = cluster_settings(bootstrap, config) if bootstrap else way_in
+    tally = Tally()
+    try:
+        _replay(
+            source, way_in, dead_letter_topic, ledger, Choices(wanted, **choices), dry_run, tally
+        )
+    except BaseException:
+        if tally.fates[Fate.DELIVERED]:
+            _show_tally(tally, output)
+        raise
+    _show_tally(tally, output)
+    if tally.fates[Fate.FAILED] or tally.fates[Fate.STILL_INVALID]:
+        raise SystemExit(2 if tally.fates[Fate.FAILED] else 1)
+
+
+def _replay(
+    source: Settings,
+    way_in: Settings,
+    topic: str,
+    ledger_topic: str,
+    choices: Choices,
+    dry_run: bool,
+    tally: Tally,
+) -> None:
+    with ExitStack() as stack:
+        reader = stack.enter_context(TopicReader(source, topic))
+        span = reader.span()
+        ledger = stack.enter_context(closing(Ledger(source, ledger_topic)))
+        ledger.load()
+        advance = stack.enter_context(terminal.progress(topic, size(span)))
+        parcels = due(map(open_letter, reader.read(span, advance)), choices, ledger, tally)
+        if dry_run:
+            tally.fates.update(Fate.WOULD_SEND for _ in parcels)
+            return
+        sender = stack.enter_context(closing(Sender(way_in)))
+        tail = stack.enter_context(TopicReader(source, topic))
+        with _postponed_signals() as interrupted:
+            Replay(sender, ledger, tail, span).run(parcels, tally, interrupted)
+
+
+@contextmanager
+def _postponed_signals() -> Iterator[Callable[[], bool]]:
+    """A first Ctrl-C lets the round in flight reach the ledger. A second one doesn't wait."""
+    caught: list[int] = []
+
+    def postpone(number: int, _: object) -> None:
+        caught.append(number)
+        signal.signal(number, signal.SIG_DFL)
+
+    before = {n: signal.signal(n, postpone) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield lambda: bool(caught)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if caught:
+        click.echo("stopped early; run it again for the rest", err=True)
+        raise SystemExit(128 + caught[0])
+
+
+def _show_groups(groups: list[Group]) -> None:
+    out = terminal.console()
+    rows = terminal.table(
+        "Letters", "Topic", "Rule", "Reason", "Action", "Latest (UTC)", numbers=("Letters",)
+    )
+    for group in groups:
+        reason = group.reason or "(no error headers)"
+        cells = (group.topic or "-", group.rule or "-", reason, group.action or "-")
+        latest = datetime.fromtimestamp(group.last / 1000, UTC)
+        rows.add_row(f"{group.letters:,}", *map(printable, cells), f"{latest:%Y-%m-%d %H:%M:%S}")
+    if groups:
+        out.print(rows, "")
+    out.print(count(sum(group.letters for group in groups), "dead letter"), style="bold")
+
+
+def _show_tally(tally: Tally, output: str) -> None:
+    for cause, letters in tally.errors.most_common():
+        click.echo(f"error: {count(letters, 'letter')} for {printable(cause)}", err=True)
+    if output == "json":
+        click.echo(json.dumps({fate.name.lower(): tally.fates[fate] for fate in Fate}))
+        return
+    for fate in Fate:
+        if tally.fates[fate]:
+            click.echo(f"{tally.fates[fate]:>9,}  {fate.value}")
+    if not tally.fates.total():
+        click.echo("no dead letters")

@@ -1,0 +1,75 @@
+"""Which letters a replay has dealt with, kept in a compacted topic.
+
+A consumer group's offset couldn't serve: it would pass over the letters that a filter left out or
+the gateway refused, and the broker forgets it after a week.
+
+A key is `1 DESTINATION IDENTITY`, where 1 is the format, and its value says what became of the
+letter. Only the key's presence matters, so a tombstone makes a letter due again.
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping
+
+from dqgate.cluster import Cluster, TopicLog
+from dqgate.config.settings import Settings
+from dqgate.dlq.letters import Letter
+from dqgate.plugin import ConfigError, NewRecord, Record, Unavailable
+
+_PROBE = b"last run"
+
+
+def entry(letter: Letter, destination: str) -> bytes:
+    return f"1 {destination} {letter.identity.hex()}".encode()
+
+
+class Ledger:
+    def __init__(self, settings: Settings, topic: str) -> None:
+        self._topic = topic
+        self._runner = asyncio.Runner()
+        self._cluster = Cluster(settings.bootstrap or "", settings.kafka)
+        self._log = TopicLog(self._cluster, topic, {"cleanup.policy": "compact"})
+        self._entries: set[bytes] = set()
+        self._probe: bytes | None = None
+
+    def __contains__(self, key: bytes) -> bool:
+        return key in self._entries
+
+    def load(self) -> None:
+        """A long ledger may take more than one timeout, so only a lack of progress is a fault."""
+        while True:
+            known = len(self._entries)
+            try:
+                return self._runner.run(self._log.catch_up(self._apply))
+            except Unavailable:
+                if len(self._entries) == known:
+                    raise
+
+    def prove_writable(self) -> None:
+        """Done before any letter is sent, since one that can't be noted would be sent again."""
+        probe = str(time.time_ns()).encode()
+        advice = "If a rule guards that topic, give the brokers as --bootstrap"
+        try:
+            self.note({_PROBE: probe})
+        except Unavailable as error:
+            raise ConfigError(f"can't keep a ledger in {self._topic}: {error}. {advice}") from None
+        self.load()
+        if self._probe != probe:
+            raise ConfigError(f"{self._topic} didn't keep what was written to it. {advice}")
+
+    def note(self, outcomes: Mapping[bytes, bytes]) -> None:
+        now = time.time_ns() // 1_000_000
+        self._runner.run(self._log.append([NewRecord(k, v, (), now) for k, v in outcomes.items()]))
+        self._entries.update(outcomes)
+
+    def close(self) -> None:
+        with self._runner:
+            self._cluster.close()
+
+    def _apply(self, record: Record) -> None:
+        if record.key == _PROBE:
+            self._probe = record.value
+        elif record.value is None:
+            self._entries.discard(record.key or b"")
+        else:
+            self._entries.add(record.key or b"")

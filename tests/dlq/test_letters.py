@@ -1,0 +1,88 @@
+"""Reading dead letters, whichever release stored them."""
+
+from dataclasses import replace
+
+import pytest
+
+from dqgate.dlq.ledger import entry
+from dqgate.dlq.letters import Letter, open_letter
+from dqgate.dlq.listing import grouped
+from dqgate.trial.record import StoredRecord
+from tests.dlq.samples import stored_letters
+
+STORED = stored_letters()
+OWN_HEADERS = [("trace", b"abc")]
+
+
+def test_a_stored_letter_gives_back_its_record_and_its_origin():
+    letter = open_letter(STORED["blocked"])
+    assert letter == Letter(
+        replace(STORED["blocked"], key=b"k", value=b'{"age": 12}', headers=OWN_HEADERS),
+        topic="users",
+        partition=1,
+        timestamp=1_700_000_000_000,
+        rule="adult-users",
+        reason="age > 18: age is 12; email REGEXP '^.+@.+$': email is missing",
+        action="BLOCK_WHOLE_BATCH",
+        id="e6b688656d89e9fba269931dd434c2d8",
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "topic", "forwarded", "masked", "headers"),
+    [
+        ("blocked", "users", False, False, OWN_HEADERS),
+        ("audited", "trial", True, False, OWN_HEADERS),
+        ("masked", "shop.customers", False, True, OWN_HEADERS),
+        ("headerless", None, False, False, OWN_HEADERS),
+        ("conduktor", "users", False, False, []),
+    ],
+)
+def test_every_stored_form_is_read(name, topic, forwarded, masked, headers):
+    letter = open_letter(STORED[name])
+    assert (letter.topic, letter.forwarded, letter.masked) == (topic, forwarded, masked)
+    assert letter.record.headers == headers
+
+
+def test_ledger_entries_keep_their_stored_form():
+    entries = [entry(open_letter(STORED[name]), "users") for name in ("blocked", "headerless")]
+    assert entries == [
+        b"1 users 34ddf5ee789e96dfce6b75e1254cd8f9",
+        b"1 users 110333cc6825f4c27a68edded5abb7ce",
+    ]
+
+
+def test_a_later_release_s_header_is_taken_off_too():
+    stored = replace(STORED["blocked"], headers=[*STORED["blocked"].headers, ("dqgate.new", b"1")])
+    assert open_letter(stored).record.headers == OWN_HEADERS
+
+
+def test_a_record_s_own_error_headers_survive():
+    earlier = STORED["masked"].headers
+    letter = open_letter(
+        replace(STORED["blocked"], headers=[*earlier, *STORED["blocked"].headers[1:]])
+    )
+    assert (letter.topic, letter.masked, letter.record.headers) == ("users", False, earlier)
+
+
+@pytest.mark.parametrize("number", [None, b"", b"-1", b"\xff", "²".encode(), b"9" * 5000])
+def test_a_number_that_is_none_is_unknown(number):
+    block = [("X-ERROR-MSG", None), ("X-TOPIC", b"t"), ("X-PARTITION", number)]
+    letter = open_letter(StoredRecord(headers=[*block, ("dqgate.timestamp", number)]))
+    assert (letter.topic, letter.partition, letter.timestamp) == ("t", None, None)
+
+
+@pytest.mark.parametrize(
+    ("reason", "conditions"),
+    [
+        ("age > 18: age is 12", "age > 18"),
+        ("a = 'x: y; z': a is 'p; q: r'; b < 1: b is 2", "a = 'x: y; z'; b < 1"),
+        ("a = 'it''s': a isn't text; b < 1: b is \"o'; k\"", "a = 'it''s'; b < 1"),
+        ("active: active is false", "active"),
+        ("id: type integer: id is '4'; email: not_null", "id: type integer; email: not_null"),
+        ("a = 1: a is 'cut; off: here...", "a = 1"),
+    ],
+)
+def test_letters_are_grouped_without_their_values(reason, conditions):
+    [group] = grouped([Letter(StoredRecord(), rule="r", reason=reason)])
+    assert (group.reason, group.example) == (conditions, reason)

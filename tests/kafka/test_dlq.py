@@ -1,0 +1,244 @@
+"""`dqgate dlq list` and `dqgate dlq replay`, on letters that a gateway wrote."""
+
+import json
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+from confluent_kafka import Producer
+
+from tests.dlq.samples import stored_letters
+from tests.support.command import dqgate
+from tests.support.gateway import sql_rule
+from tests.support.kafka import unique
+from tests.support.ports import HOST, PortBlock
+from tests.support.waiting import wait_until
+
+WHOLE, ONLY, AUDIT = "BLOCK_WHOLE_BATCH", "BLOCK_ONLY_INVALID_RECORDS", "AUDIT_LOG_ONLY"
+STAMP = 1_700_000_000_000
+
+
+@pytest.fixture(scope="module")
+def gateway(start_module_gateway):
+    return start_module_gateway()
+
+
+def enforce(gateway, rules):
+    """Change the rules, and wait until they hold."""
+    reloads = "dqgate_rule_reloads_total"
+    before = gateway.metric(reloads, result="success")
+    gateway.write_plugins(rules)
+    gateway.signal(signal.SIGHUP)
+    wait_until(lambda: gateway.metric(reloads, result="success") > before, "the new rules")
+
+
+@dataclass
+class Scene:
+    kafka: object
+    gateway: object
+    topic: str
+    letters: str
+
+    def require(self, where, action=ONLY, **config):
+        config = {"action": action, "deadLetterTopic": self.letters, **config}
+        enforce(self.gateway, [sql_rule(self.topic, where, **config)])
+
+    def send(self, *ages, **options):
+        producer = Producer({"bootstrap.servers": self.gateway.bootstrap, "log_level": 0})
+        for age in ages:
+            producer.produce(self.topic, b'{"age": %d}' % age, **{"partition": 0, **options})
+        assert producer.flush(60) == 0
+        producer.close()
+
+    def plant(self, *letters):
+        """Write letters as (value, headers), with no gateway."""
+        producer = Producer(self.kafka.settings)
+        for value, headers in letters:
+            block = {"X-ERROR-MSG": "", "X-TOPIC": self.topic, "X-PARTITION": "0"}
+            producer.produce(self.letters, value, headers=block | headers, partition=0)
+        assert producer.flush(60) == 0
+        producer.close()
+
+    def replay(self, *flags):
+        """The exit status, and the counts that aren't zero."""
+        where = ("--gateway", self.gateway.bootstrap, "--output", "json")
+        ran = dqgate("dlq", "replay", self.letters, *where, *flags)
+        assert ran.out, ran.err
+        return ran.status, {fate: number for fate, number in ran.lines[0].items() if number}
+
+    def ages(self):
+        return [record.json["age"] for record in self.kafka.read(self.topic)]
+
+
+@pytest.fixture
+def scene(kafka, gateway):
+    names = unique(), unique("dlq")
+    kafka.create_topics(names, partitions=2)
+    return Scene(kafka, gateway, *names)
+
+
+def test_list_groups_by_topic_rule_and_reason_whatever_the_values(scene):
+    scene.require("age > 18 AND age <> 5")
+    scene.send(1, 30, 2, 5, 3)
+    scene.plant((b"x", {"X-TOPIC": ""}))
+    command = ("dlq", "list", scene.letters, "--bootstrap", scene.kafka.bootstrap)
+
+    groups = dqgate(*command, "--output", "json").lines
+    assert [(g["letters"], g["topic"], g["rule"], g["reason"]) for g in groups] == [
+        (3, scene.topic, scene.topic, "age > 18"),
+        (1, scene.topic, scene.topic, "age > 18; age <> 5"),
+        (1, None, None, None),
+    ]
+    assert groups[0]["example"] == "age > 18: age is 3"
+    table = dqgate(*command, "--rule", scene.topic)
+    assert table.rows[2].startswith(f"3 {scene.topic} {scene.topic} age > 18 {ONLY}")
+    assert (table.status, table.rows[-1]) == (0, "4 dead letters")
+
+
+def test_a_record_returns_as_it_was_sent_and_only_once(scene):
+    headers = [("trace", b"1"), ("trace", None), ("X-TOPIC", b"its own"), ("dqgate.id", b"")]
+    scene.require("age > 18")
+    scene.send(12, key=b"", headers=headers, partition=1, timestamp=STAMP)
+    [letter] = scene.kafka.read(scene.letters)
+    known = {name for name, _ in stored_letters()["blocked"].headers}
+    assert {name for name, _ in letter.headers[4:]} <= known, "add the new form to the samples"
+    scene.require("age > 0")
+
+    assert scene.replay("--dry-run") == (0, {"would_send": 1})
+    assert f"{scene.letters}.replayed" not in scene.kafka.topics()
+    assert scene.ages() == []
+
+    assert scene.replay() == (0, {"delivered": 1})
+    assert scene.replay() == (0, {"already_replayed": 1})
+    [record] = scene.kafka.read(scene.topic)
+    assert (record.key, record.value, record.headers) == (b"", b'{"age": 12}', headers)
+    assert (record.partition, record.timestamp) == (1, STAMP)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"action": WHOLE},
+        {"action": ONLY},
+        {"action": ONLY, "deadLetterTopic": None, "whenAllInvalid": "acknowledge"},
+        {"action": WHOLE, "addErrorHeader": False},
+    ],
+    ids=["refused", "dropped", "dropped-with-no-letter", "no-headers"],
+)
+def test_records_that_still_fail_neither_loop_nor_double_nor_get_lost(scene, config):
+    scene.require("age > 18")
+    scene.send(1, 11, 1, 12, timestamp=STAMP)
+    flags = ("--to-topic", scene.topic, "--bootstrap", scene.kafka.bootstrap)
+
+    scene.require("age > 10", **config)
+    assert scene.replay(*flags) == (1, {"delivered": 2, "still_invalid": 2})
+    assert scene.ages() == [11, 12]
+    scene.require("age > 0", **config)
+    status, fates = scene.replay(*flags)
+    assert (status, fates["delivered"]) == (0, 2)
+    assert scene.ages() == [11, 12, 1, 1]
+
+
+def test_repeated_forwarded_masked_and_headerless_letters_are_skipped(scene):
+    scene.require("age > 0")
+    scene.plant(
+        (b'{"age": 1}', {"dqgate.id": "a", "dqgate.action": AUDIT}),
+        (b'{"age": 2}', {"dqgate.id": "b", "dqgate.action": WHOLE}),
+        (b'{"age": 2}', {"dqgate.id": "b", "dqgate.action": WHOLE}),
+        (b'{"age": 2}', {"dqgate.id": "c", "dqgate.action": WHOLE}),
+        (b'{"age": 3}', {"dqgate.id": "d", "dqgate.action": ONLY, "dqgate.masked": "true"}),
+        (b'{"age": 4}', {"X-TOPIC": ""}),
+    )
+    skipped = {"forwarded": 1, "repeated": 1, "masked": 1, "no_topic": 1}
+    assert scene.replay() == (0, {"delivered": 2, **skipped})
+    assert scene.ages() == [2, 2]
+    scene.replay("--include-forwarded", "--include-masked", "--to-topic", scene.topic)
+    assert sorted(scene.ages()) == [1, 2, 2, 3, 4]
+
+
+def test_a_record_that_a_rule_only_audits_is_delivered_once(scene):
+    scene.require("age > 18", addErrorHeader=False)
+    scene.send(1)
+    assert scene.replay() == (0, {"no_topic": 1})
+    scene.require("age > 18", AUDIT, addErrorHeader=False)
+    assert scene.replay("--to-topic", scene.topic) == (0, {"delivered": 1})
+    assert scene.replay("--to-topic", scene.topic) == (0, {"already_replayed": 2})
+
+
+def test_what_a_filter_leaves_out_is_still_due(scene):
+    scene.require("age > 0")
+    scene.plant(
+        *(
+            (b'{"age": %d}' % n, {"dqgate.rule": f"r{n}", "dqgate.reason": f"n{n}"})
+            for n in (1, 2, 3)
+        )
+    )
+    for none in ("--topic", "other"), ("--until", "2020-01-01"), ("--since", "2999-01-01T00:00Z"):
+        assert scene.replay(*none, "--dry-run") == (0, {"filtered": 3})
+    assert scene.replay("--rule", "r3") == (0, {"delivered": 1, "filtered": 2})
+    assert scene.replay("--reason", "n2") == (0, {"delivered": 1, "filtered": 2})
+    assert scene.replay("--topic", scene.topic) == (0, {"delivered": 1, "already_replayed": 2})
+    assert scene.ages() == [3, 2, 1]
+
+
+def test_a_letter_that_the_broker_refuses_is_an_error_and_stays_due(scene):
+    strict = scene.kafka.create_topic(config={"message.timestamp.before.max.ms": 3_600_000})
+    scene.plant((b"old", {"X-TOPIC": strict, "X-PARTITION": "7", "dqgate.timestamp": str(STAMP)}))
+    assert scene.replay() == (2, {"failed": 1})
+    assert scene.replay("--new-timestamps") == (0, {"delivered": 1})
+    assert scene.kafka.values(strict) == [b"old"]
+
+
+def test_nothing_is_sent_if_a_rule_would_swallow_the_ledger(scene):
+    scene.plant((b'{"age": 30}', {}))
+    scene.require("age > 18", topicRegex=f"{scene.letters}.*", deadLetterTopic=unique())
+    ran = dqgate("dlq", "replay", scene.letters, "--gateway", scene.gateway.bootstrap)
+    assert ran.status == 2
+    assert "give the brokers as --bootstrap" in ran.err
+    assert scene.ages() == []
+    assert scene.replay("--bootstrap", scene.kafka.bootstrap) == (0, {"delivered": 1})
+
+
+def test_a_gateway_that_is_down_leaves_every_letter_due(scene, tmp_path):
+    scene.plant((b'{"age": 30}', {}))
+    (tmp_path / "quick.json").write_text(json.dumps({"kafka": {"timeoutMs": 300}}))
+    ports = PortBlock()
+    down = ("--gateway", f"{HOST}:{ports.first}", "--gateway-config", tmp_path / "quick.json")
+    ran = dqgate("dlq", "replay", scene.letters, "--bootstrap", scene.kafka.bootstrap, *down)
+    ports.release()
+    assert ran.status == 2
+    assert "can't reach the gateway" in ran.err
+    assert scene.replay() == (0, {"delivered": 1})
+
+
+def test_an_interrupted_replay_goes_on_where_it_stopped(scene):
+    ages = list(range(1200))
+    scene.plant(*((b'{"age": %d}' % age, {}) for age in ages))
+    command = ["dlq", "replay", scene.letters, "--gateway", scene.gateway.bootstrap]
+    with subprocess.Popen([sys.executable, "-m", "dqgate", *command]) as first:
+        wait_until(lambda: sum(scene.kafka.end_offsets(scene.topic)), "the first record")
+        first.send_signal(signal.SIGINT)
+    assert scene.replay()[0] == 0
+    assert scene.ages() == ages
+
+
+def test_a_replay_on_a_secured_cluster_needs_only_the_documented_rights(
+    secured, start_gateway, tmp_path
+):
+    scene = Scene(secured.kafka, None, secured.kafka.create_topic(), secured.kafka.create_topic())
+    scene.plant((b'{"age": 30}', {}))
+    secured.allow("alice", scene.letters, "READ")
+    secured.allow("alice", scene.topic, "WRITE")
+    secured.allow("alice", f"{scene.letters}.replayed", "CREATE", "READ", "WRITE")
+    scene.gateway = start_gateway(
+        bootstrap=secured.address(0, "SASL"), config={"kafka": secured.gateway_login("admin")}
+    )
+    for name, listener in ("brokers", "SASL"), ("gateway", "CLEAR"):
+        (tmp_path / name).write_text(
+            json.dumps({"kafka": secured.gateway_login("alice", listener)})
+        )
+    brokers = ("--bootstrap", secured.address(0, "SASL"), "--config", tmp_path / "brokers")
+    assert scene.replay(*brokers, "--gateway-config", tmp_path / "gateway") == (0, {"delivered": 1})
+    assert scene.ages() == [30]
