@@ -36,6 +36,9 @@ def test_reasons_can_be_left_out():
 
 
 class Outage:
+    def read_alike(self, part, projection, records, payloads):
+        return None
+
     async def read(self, part, projection, records):
         faults = dict.fromkeys(range(len(records)), Unavailable("the registry is down"))
         return Column([None] * len(records), unavailable=faults)

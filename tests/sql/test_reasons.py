@@ -18,6 +18,11 @@ from tests.support.statements import load, reasons, where
         ("a[*].n > low", {"a": [{"n": 2}, {"n": 0}, {}], "low": 1}, "a[1].n is 0, low is 1"),
         ("a[*].b[*] > 0", {"a": [{"b": [1]}, {"b": [1, 1, -1]}]}, "a[1].b[2] is -1"),
         ("a[*].b[*] > 0", {"a": [{"b": []}, {}]}, "a[1].b is missing or not an array"),
+        (
+            "CASE WHEN a[*].on THEN a[*].n END > 0",
+            {"a": [{"on": False, "n": 1}]},
+            "a[0].on is false, a[0].n is 1",
+        ),
         ("NOT a[*] > 0", {"a": [1]}, "no a[*] fails its comparison"),
         ("record.key.year > 2020", NewRecord(b'{"year": 2010}'), "record.key.year is 2010"),
         ("record.key = 'a'", NewRecord(), "record.key is null"),

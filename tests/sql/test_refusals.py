@@ -128,3 +128,8 @@ def test_a_large_statement_within_the_limits_works(condition):
 def test_a_pattern_cannot_escape_from_whole_matching():
     with pytest.raises(ConfigError, match="unopened group"):
         where("a REGEXP 'a)|(b'", regexpMatch="whole")
+
+
+def test_a_case_too_long_for_python_to_compile_is_refused():
+    with pytest.raises(ConfigError, match="too complex to compile"):
+        where(f"CASE {'WHEN a THEN b ' * 4600} END")

@@ -127,6 +127,7 @@ MOMENTS = [
     ("a + INTERVAL -1 DAY = 0", {"a": 86400000}, T),
     ("a + INTERVAL 9000 YEARS > 0", {"a": "2024-01-01"}, N),
     ("CAST(a AS DATE) - b = 86400000", {"a": "2024-01-02", "b": "2024-01-01"}, T),
+    ("COALESCE(NOW(), 1 = 1) > a", {"a": 0}, T),
     ("a < NOW() AND a < CURRENT_DATE AND a < current_timestamp", {"a": "2020-01-01"}, T),
 ]
 PATTERNS = [

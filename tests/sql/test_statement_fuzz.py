@@ -27,36 +27,31 @@ a b a.b a[0] a[*] a[*].b a[*][*] a.b[*] $ $[0] record.key record.key[0] record.v
 record.header.h record.timestamp record.offset record.partition NOW() NULL TRUE 0 -3 1.5 1e50 'x'
 '7' '2024-01-01'
 """
-OPERATORS = ["=", "<>", "<", ">=", "+", "-", "*", "/", "%", "AND", "OR"]
-SUFFIXES = [
-    "IS NULL",
-    "IS NOT TRUE",
-    "NOT LIKE '%'",
-    "REGEXP '.'",
-    "IN (1, 2)",
-    "+ INTERVAL 1 YEAR",
+FORMS = [
+    *(f"(@ {operator} @)" for operator in ["=", "<>", "<", ">=", *"+-*/%", "AND", "OR"]),
+    *(f"(@ {test})" for test in ["IS NULL", "IS NOT TRUE", "NOT LIKE '%'", "REGEXP '.'"]),
+    *(f"{name}({', '.join('@' * (each.most or 3))})" for name, each in BY_NAME.items()),
+    *(f"CAST(@ AS {kind})" for kind in [*list(CASTS)[::2], "DECIMAL(5, 2)", "TIME"]),
+    "(NOT @ = @)",
+    "(- @)",
+    "(@ + INTERVAL 1 YEAR)",
+    "(@ IN (1, 2))",
+    "(@ IN (@, @))",
+    "(@ BETWEEN @ AND @)",
+    "CASE WHEN @ > @ THEN @ END",
+    "CASE @ WHEN @ THEN @ ELSE @ END",
 ]
 
 
-def compounds(inner):
-    def form(template, *parts):
-        return st.builds(template.format, *parts)
-
-    arguments = st.lists(inner, min_size=1, max_size=3).map(", ".join)
-    return st.one_of(
-        form("({} {} {})", inner, st.sampled_from(OPERATORS), inner),
-        form("({} {})", inner, st.sampled_from(SUFFIXES)),
-        form("({} {})", st.sampled_from(["NOT", "-"]), inner),
-        form("{}({})", st.sampled_from(sorted(BY_NAME)), inner | arguments),
-        form("CAST({} AS {})", inner, st.sampled_from([*CASTS, "DECIMAL(5, 2)"])),
-        form("({} IN ({}))", inner, arguments),
-        form("({} BETWEEN {} AND {})", inner, inner, inner),
-        form("CASE WHEN {} THEN {} ELSE {} END", inner, inner, inner),
-    )
+def expression(rng, depth):
+    if depth == 0:
+        return rng.choice(ATOMS.split())
+    return re.sub("@", lambda _: expression(rng, rng.randrange(depth)), rng.choice(FORMS))
 
 
-EXPRESSIONS = st.recursive(st.sampled_from(ATOMS.split()), compounds, max_leaves=8)
-STATEMENTS = st.builds("SELECT a AS c FROM t WHERE {} <> {}".format, EXPRESSIONS, EXPRESSIONS)
+STATEMENTS = st.randoms(use_true_random=True).map(
+    lambda rng: f"SELECT a AS c FROM t WHERE {expression(rng, 3)} <> {expression(rng, 1)}"
+)
 FRAGMENTS = r"""
 ( ) [ ] , . ; ' " ` \ -- /* */ {# * ! ?? :: -> << 1e 0x NOT NULL IS IN AS FROM CASE END ESCAPE
 INTERVAL SELECT ISNULL AT TIME ZONE COLLATE '$.' DATE
@@ -64,13 +59,13 @@ INTERVAL SELECT ISNULL AT TIME ZONE COLLATE '$.' DATE
 JUNK = st.text(max_size=3) | st.sampled_from(FRAGMENTS.split())
 
 
-def load_and_judge(statement):
+def load_and_judge(statement, records=RECORDS):
     try:
         plugin = load(statement)
     except ConfigError as error:
         assert re.match(r"statement: line \d+, column \d+: \S", str(error))
         return
-    for violation in plugin.judge(batch(*RECORDS)).violations:
+    for violation in plugin.judge(batch(*records)).violations:
         assert 0 < len(violation.reasons[0].detail or violation.reasons[0].condition) < 2000
 
 
@@ -90,4 +85,4 @@ def test_damaged_statements_are_refused_cleanly(statement, edits):
 
 @given(st.text(r"a\d[]^$()|*+?{1}-:.<xp"), st.sampled_from(["REGEXP", "LIKE"]))
 def test_any_pattern_compiles_or_is_refused_cleanly(pattern, operator):
-    load_and_judge(f"SELECT * FROM t WHERE b {operator} '{pattern}'")
+    load_and_judge(f"SELECT * FROM t WHERE b {operator} '{pattern}'", [{"b": pattern}])

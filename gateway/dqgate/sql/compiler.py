@@ -20,9 +20,10 @@ and pattern of a rule reaches it as a global `kN`, so nothing that a user writes
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import groupby
 from typing import Any, TypeAlias
 
 from dqgate.formats.projection import EACH, Projection
@@ -70,20 +71,56 @@ def compile_terms(terms: Sequence[Term]) -> Program:
     module = Module([term.condition for term in terms])
     scope = module.record
     try:
-        for number, term in enumerate(terms):
-            quoted = "".join(f"{scope.read(each)}, " for each in single_inputs(term.condition))
-            test = _Emitter(scope).true(term.condition)
-            culprits = "None"
-            if any(isinstance(node, Every) for node in walk(term.condition)):
-                culprits = "culprits"
-                scope.lines.append("culprits = {}")
-            failure = f"(index, {number}, ({quoted}), {culprits})"
-            scope.lines.append(f"if not {test}: failures.append({failure})")
+        for field, run in groupby(enumerate(terms), lambda each: _only_field(each[1].condition)):
+            numbered = list(run)
+            usual = field and _usual_case(scope, field, [term.condition for _, term in numbered])
+            if usual:
+                scope.lines.append(f"if not {usual}:")
+            for number, term in numbered:
+                _emit_term(scope, number, term, "    " if usual else "")
         source = module.source()
         exec(compile(source, "<rule>", "exec"), module.globals)
     except (RecursionError, MemoryError):
         raise ConfigError("the rule is too complex to compile; split it into several") from None
     return Program(module.columns, module.globals["run"], source)
+
+
+def _emit_term(scope: Scope, number: int, term: Term, indent: str) -> None:
+    quoted = "".join(f"{scope.read(each)}, " for each in single_inputs(term.condition))
+    test = _Emitter(scope).true(term.condition)
+    culprits = "None"
+    if any(isinstance(node, Every) for node in walk(term.condition)):
+        culprits = "culprits"
+        scope.lines.append("culprits = {}")
+    failure = f"(index, {number}, ({quoted}), {culprits})"
+    scope.lines.append(f"{indent}if not {test}: failures.append({failure})")
+
+
+def _only_field(condition: Expression) -> Field | None:
+    match inputs(condition):
+        case [Field() as field] if not any(isinstance(node, Every) for node in walk(condition)):
+            return field
+    return None
+
+
+def _usual_case(scope: Scope, field: Field, conditions: Sequence[Expression]) -> str | None:
+    """One test for a run of terms on one field, which asks for the value's class only once.
+
+    The class is the first that a function of the field has inline code for. If the test fails,
+    the terms are tried one by one.
+    """
+    kinds = (
+        kind
+        for condition in conditions
+        for node in walk(condition)
+        if isinstance(node, Call) and node.arguments[:1] == (field,)
+        for kind in node.function.inline
+    )
+    if (kind := next(kinds, None)) is None:
+        return None
+    name = scope.read(field)
+    tests = map(_Emitter(scope, {name: kind}).true, conditions)
+    return f"(type({name}) is {scope.module.constant(kind)} and {' and '.join(tests)})"
 
 
 def single_inputs(condition: Expression) -> list[Input]:
@@ -94,8 +131,10 @@ def single_inputs(condition: Expression) -> list[Input]:
 class _Emitter:
     """Writes Python expressions. Each is a name, a call or in parentheses."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, classes: Mapping[str, type] | None = None) -> None:
         self._scope = scope
+        self._classes = classes or {}
+        """Of the variables whose class is already known."""
         self._constant = scope.module.constant
 
     def true(self, node: Expression) -> str:
@@ -110,7 +149,10 @@ class _Emitter:
                 joint = " and " if isinstance(node, And) == wanted else " or "
                 return f"({joint.join(self._test(operand, wanted) for operand in operands)})"
             case IsNull(operand):
-                return f"({self._simple(operand)[1]} {'is' if wanted else 'is not'} None)"
+                name, first = self._simple(operand)
+                if name in self._classes:
+                    return f"({not wanted})"
+                return f"({first} {'is' if wanted else 'is not'} None)"
             case Compare() if wanted:
                 return self.value(node)
         return f"({self.value(node)} is {wanted})"
@@ -143,9 +185,9 @@ class _Emitter:
         read = inputs(node)
         if read and all(each == Metadata("now") for each in read):
             scope = module.batch
-        elif scope.parent is not module.batch and not any(map(_is_repeated, read)):
+        elif scope is not module.batch and not any(map(_is_repeated, read)):
             scope = module.record
-        emitter = _Emitter(scope)
+        emitter = _Emitter(scope, self._classes)
         source = emitter._call(node) if isinstance(node, Call) else emitter._compare(node)
         return source if scope is self._scope else self._scope.borrow(scope, scope.assign(source))
 
@@ -195,6 +237,9 @@ class _Emitter:
         self, name: str, first: str, fast: Sequence[tuple[type, str, str]], otherwise: str
     ) -> str:
         """Each of `fast` is a class, the code for it, and any further guard."""
+        for kind, code, guard in fast:
+            if self._classes.get(name) is kind and not guard:
+                return f"({code})"
         chain = (
             f"({code}) if type({name if place else first}) is {self._constant(kind)}{guard} else "
             for place, (kind, code, guard) in enumerate(fast)
@@ -206,12 +251,11 @@ class _Emitter:
             return self.value(node.condition)
         loop = self._scope.loop_over(node.array)
         outcome = _Emitter(loop).value(node.condition)
-        fields = (each for each in walk(node.condition, into_every=False) if _is_repeated(each))
         notes = [
             f"culprits.setdefault({self._constant(field)}, ({loop.indexes(field)}, "
             f"{loop.read(field)}))"
-            for field in dict.fromkeys(fields)
-            if isinstance(field, Field)
+            for field in inputs(node.condition)
+            if isinstance(field, Field) and field.arrays and loop.is_over(field.arrays[-1])
         ]
         return loop.finish(outcome, notes)
 
