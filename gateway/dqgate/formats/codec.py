@@ -8,15 +8,15 @@ from functools import cached_property
 from typing import TypeAlias
 
 from dqgate.formats.framing import Frame
-from dqgate.formats.projection import Path, Projection, Shape, Value
+from dqgate.formats.projection import Path, Projection, Shape, Undecodable, Value
+from dqgate.formats.reading import Column
 from dqgate.plugin import Reason
 
-Scan: TypeAlias = Callable[[Iterator[bytes], bytes, list[Shape]], None]
-"""Appends the shapes of payloads that all start with the given prefix.
+Reader: TypeAlias = Callable[[list[bytes], bytes], Column]
+"""Reads one projection from payloads that all start with the given prefix."""
 
-It is the quick way to read a batch, and it may give up on any payload by returning as soon as it
-has taken it. That payload then goes to `Codec.decode`, which has the last word.
-"""
+Scan: TypeAlias = Callable[[Iterator[bytes], bytes, list[Shape]], None]
+"""The quick part of a `Reader`. It appends shapes until it gives up on the payload just taken."""
 
 
 class DoesNotFit(Exception):
@@ -41,19 +41,7 @@ class Codec(ABC):
         return self.decode(body)
 
     @abstractmethod
-    def scanner(self, projection: Projection) -> Scan: ...
-
-    def scan_for(self, projection: Projection) -> Scan:
-        if projection not in self._scans:
-            self._scans[projection] = self.scanner(projection)
-        return self._scans[projection]
-
-    def has_read(self, projection: Projection) -> bool:
-        return projection in self._scans
-
-    @cached_property
-    def _scans(self) -> dict[Projection, Scan]:
-        return {}
+    def reader(self, projection: Projection) -> Reader: ...
 
     @abstractmethod
     def rewrite(self, body: bytes, value: Value) -> bytes:
@@ -66,6 +54,29 @@ class Codec(ABC):
     @abstractmethod
     def fields_at(self, path: Path) -> Collection[str] | None:
         """The fields that the value at `path` can have, or None if any name is possible."""
+
+    @cached_property
+    def readers(self) -> dict[Projection, Reader]:
+        """A place for callers to keep readers, so that they leave the cache with their schema."""
+        return {}
+
+    def completed(self, scan: Scan, projection: Projection) -> Reader:
+        """A reader in which `decode` has the last word on whatever `scan` gives up on."""
+
+        def read(payloads: list[bytes], prefix: bytes) -> Column:
+            column = Column([])
+            shapes, left = column.shapes, iter(payloads)
+            while True:
+                scan(left, prefix, shapes)
+                if (index := len(shapes)) == len(payloads):
+                    return column
+                try:
+                    shapes.append(projection.project(self.decode(payloads[index][len(prefix) :])))
+                except Undecodable as error:
+                    column.undecodable[index] = error.with_traceback(None)
+                    shapes.append(None)
+
+        return read
 
 
 class Schema(ABC):

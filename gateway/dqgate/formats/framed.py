@@ -40,19 +40,10 @@ class Group:
     payloads: list[bytes]
 
     def read(self, projection: Projection) -> Column:
-        scan = self.codec.scan_for(projection)
-        column = Column([])
-        shapes, left = column.shapes, iter(self.payloads)
-        while True:
-            scan(left, self.prefix, shapes)
-            if len(shapes) == len(self.payloads):
-                return column
-            body = self.payloads[len(shapes)][len(self.prefix) :]
-            try:
-                shapes.append(projection.project(self.codec.decode(body)))
-            except Undecodable as error:
-                column.undecodable[len(shapes)] = error.with_traceback(None)
-                shapes.append(None)
+        readers = self.codec.readers
+        if projection not in readers:
+            readers[projection] = self.codec.reader(projection)
+        return readers[projection](self.payloads, self.prefix)
 
     def each(self, read: Callable[[bytes], Shape]) -> Column:
         """Apply `read`, which may raise `Undecodable`, to every body."""
@@ -171,7 +162,7 @@ class Schemas:
         return column
 
     def _read_group(self, part: Part, projection: Projection, group: Group) -> Column:
-        if not group.codec.has_read(projection):
+        if projection not in group.codec.readers:
             for path, names in _missing_fields(group.codec, projection, ()):
                 meant = nearest(str(path[-1]), names)
                 self.warn_once(

@@ -10,11 +10,12 @@ from urllib.parse import unquote, urlsplit
 import jsonschema_rs
 import msgspec
 
-from dqgate.formats.codec import Codec, DoesNotFit, Scan, Schema, identical, mentions_rules
+from dqgate.formats.codec import Codec, DoesNotFit, Reader, Schema, identical, mentions_rules
 from dqgate.formats.constraints import MAX_REASONS, PATTERNS
 from dqgate.formats.framing import Frame
 from dqgate.formats.json import JsonReader
 from dqgate.formats.projection import WHOLE, Path, Projection, Shape, Undecodable, Value
+from dqgate.formats.reading import Column
 from dqgate.formats.registry.source import BadSchema, Source
 from dqgate.plugin import Reason
 
@@ -50,14 +51,20 @@ class JsonSchema(Schema, Codec):
         value: Value = _read_whole(body)
         return value
 
-    def scanner(self, projection: Projection) -> Scan:
+    def reader(self, projection: Projection) -> Reader:
         reader = JsonReader(projection)
 
         def scan(payloads: Iterator[bytes], prefix: bytes, shapes: list[Shape]) -> None:
             with suppress(Undecodable):
                 shapes.extend(map(reader.read, map(bytes.removeprefix, payloads, repeat(prefix))))
 
-        return scan
+        one_by_one = self.completed(scan, projection)
+
+        def read(payloads: list[bytes], prefix: bytes) -> Column:
+            shapes = reader.read_leading(list(map(bytes.removeprefix, payloads, repeat(prefix))))
+            return Column(shapes) if len(shapes) == len(payloads) else one_by_one(payloads, prefix)
+
+        return read
 
     def rewrite(self, body: bytes, value: Value) -> bytes:
         original = self.decode(body)

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
+from dqgate.formats.avro import skipping
 from dqgate.formats.avro.decoding import decode
 from dqgate.formats.avro.encoding import rewrite
 from dqgate.formats.avro.scanning import scanner
 from dqgate.formats.avro.schema import Field, Node, Parser
-from dqgate.formats.codec import Codec, DoesNotFit, Scan, Schema
+from dqgate.formats.codec import Codec, DoesNotFit, Reader, Scan, Schema
 from dqgate.formats.constraints import MAX_REASONS, Constraints
 from dqgate.formats.framing import Frame
 from dqgate.formats.projection import Path, Projection, Shape, Value
@@ -31,10 +32,8 @@ class AvroSchema(Schema, Codec):
     def decode(self, body: bytes) -> Value:
         return body if self._bare else decode(self.root, body)
 
-    def scanner(self, projection: Projection | None) -> Scan:
-        if self._interpreted:
-            return _give_up
-        return scanner(self.root, projection)
+    def reader(self, projection: Projection) -> Reader:
+        return self.completed(self._scanner(projection), projection)
 
     def rewrite(self, body: bytes, value: Value) -> bytes:
         if not self._bare:
@@ -72,9 +71,15 @@ class AvroSchema(Schema, Codec):
             return None
         return {name for node in nodes for name in node.fields}
 
+    def _scanner(self, projection: Projection | None) -> Scan:
+        if self._interpreted:
+            return _give_up
+        steps = skipping.steps(self._nodes) if skipping.COMPILED else None
+        return scanner(self.root, projection, steps)
+
     @cached_property
     def _prove_whole(self) -> Scan:
-        return self.scanner(None)
+        return self._scanner(None)
 
     @cached_property
     def _constraints(self) -> dict[Field, Constraints]:

@@ -11,11 +11,14 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 
 from dqgate.formats.avro.decoding import DOUBLE, FLOAT, Corrupt, Decoder, read_bytes, read_long
 from dqgate.formats.avro.schema import Node
+from dqgate.formats.avro.skipping import Step, sequence
 from dqgate.formats.codec import Scan
 from dqgate.formats.generating import Function
+from dqgate.formats.json import nesting_limit
 from dqgate.formats.numbers import widen
 from dqgate.formats.projection import WHOLE, Projection, Shape, Value
 
@@ -30,11 +33,16 @@ _GIVING_UP = (Corrupt, LookupError, ValueError, OverflowError, RecursionError, s
 _NUMBER = tuple(byte >> 1 ^ -(byte & 1) for byte in range(128))
 _SPAN = tuple(byte // 2 + 1 if byte < 128 and byte % 2 == 0 else 0 for byte in range(256))
 """By its first byte, the whole length of a short string or bytes. It is 0 for a long one."""
+_ITEMS = tuple(range(max(span - 1, 0)) for span in _SPAN)
+"""By its first byte, what to loop over for a small block. It is empty for any other."""
 
 
-def scanner(root: Node, projection: Projection | None) -> Scan:
-    """With no projection, it only proves that records are whole."""
-    generator = _Generator()
+def scanner(root: Node, projection: Projection | None, steps: dict[Node, Step] | None) -> Scan:
+    """With no projection, it only proves that records are whole.
+
+    Given `steps`, it calls them to skip values. That beats inline code only if they are compiled.
+    """
+    generator = _Generator(steps)
     code = generator.code
     with code.block("for b in payloads"):
         code.add("p = start")
@@ -55,7 +63,8 @@ class _Generator:
     A value is skipped when nothing is `wanted` of it. `within` holds the enclosing types.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, steps: dict[Node, Step] | None) -> None:
+        self._steps = steps
         self.code = Function("payloads, start, append")
         self._number = self.code.constant(_NUMBER)
         self._span = self.code.constant(_SPAN)
@@ -67,6 +76,8 @@ class _Generator:
             wanted = None
         if node.kind == "null":
             return "None"
+        if self._steps and wanted is None:
+            return self._skip(self._steps[node], len(within))
         if node.kind not in ("record", "array", "map", "union"):
             return self._scalar(node, wanted is not None)
         if (
@@ -83,9 +94,15 @@ class _Generator:
 
     def _record(self, node: Node, wanted: Projection | None, within: tuple[Node, ...]) -> str:
         found = {}
-        for name, field in node.fields.items():
-            part = wanted and (WHOLE if wanted.whole else wanted.fields.get(name))
-            found[name] = self.value(field.type, part, within)
+        parts = dict.fromkeys(node.fields, WHOLE) if wanted and wanted.whole else {}
+        parts.update(wanted.fields if wanted else {})
+        for is_read, names in groupby(node.fields, parts.__contains__):
+            types = {name: node.fields[name].type for name in names}
+            if self._steps and not is_read:
+                self._skip(sequence(map(self._steps.__getitem__, types.values())), len(within) - 1)
+                continue
+            for name, field_type in types.items():
+                found[name] = self.value(field_type, parts.get(name), within)
         if wanted is None:
             return "None"
         if wanted.whole:
@@ -131,6 +148,10 @@ class _Generator:
             f"else: n, p = {self.code.constant(_read_long_count)}(b, p)",
         )
         return "for _ in n"
+
+    def _skip(self, step: Step, depth: int) -> str:
+        self.code.add(f"p = {self.code.constant(step.skip)}(b, p, {nesting_limit() - depth})")
+        return "None"
 
     def _interpreted(self, node: Node, wanted: Projection | None, depth: int) -> str:
         result = self.code.variable()
@@ -216,10 +237,6 @@ class _Generator:
         variable = self.code.variable()
         self.code.add(f"{variable} = {expression}")
         return variable
-
-
-_ITEMS = tuple(range(max(span - 1, 0)) for span in _SPAN)
-"""By its first byte, what to loop over for a small block. It is empty for any other."""
 
 
 def _has_shape(node: Node, projection: Projection) -> bool:

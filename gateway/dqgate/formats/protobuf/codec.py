@@ -10,16 +10,18 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from dqgate.formats.codec import Codec, Scan, Schema, identical
+from dqgate.formats.codec import Codec, Reader, Schema, identical
 from dqgate.formats.constraints import KEYWORDS, MAX_REASONS, Constraints
 from dqgate.formats.framing import Frame
 from dqgate.formats.projection import Path, Projection, Shape, Undecodable, Value
 from dqgate.formats.protobuf import meta
+from dqgate.formats.protobuf.batching import batch_class, join
 from dqgate.formats.protobuf.editing import edit
 from dqgate.formats.protobuf.files import Files
 from dqgate.formats.protobuf.scanning import shaper
 from dqgate.formats.protobuf.values import field_value, map_values, message_value
 from dqgate.formats.protobuf.well_known import well_known
+from dqgate.formats.reading import Column
 from dqgate.formats.registry.source import Source
 from dqgate.plugin import Reason
 
@@ -37,7 +39,7 @@ class ProtobufSchema(Schema):
         if indexes not in self._codecs:
             types = self.messages
             for index in indexes:
-                if index >= len(types):
+                if index >= len(types) or types[index].GetOptions().map_entry:
                     raise Undecodable("names a message that its schema lacks")
                 message_type = types[index]
                 types = message_type.nested_types
@@ -50,9 +52,7 @@ class MessageCodec(Codec):
         self._type = message_type
         self._class = GetMessageClass(message_type)
         self._fields = _reachable_fields(message_type)
-        # Other languages refuse a message without its required fields, but Python's parser doesn't.
-        required = any(field.is_required for field in self._fields)
-        self._parse = self._parse_complete if required else self._class.FromString
+        self._has_required = any(field.is_required for field in self._fields)
 
     def decode(self, body: bytes) -> Value:
         return message_value(self._message(body))
@@ -60,15 +60,24 @@ class MessageCodec(Codec):
     def decode_sent(self, body: bytes) -> Value:
         return message_value(self._message(body), defaults=False)
 
-    def scanner(self, projection: Projection) -> Scan:
+    def reader(self, projection: Projection) -> Reader:
         shape = shaper(self._type, projection)
 
         def scan(payloads: Iterator[bytes], prefix: bytes, shapes: list[Shape]) -> None:
             bodies = map(bytes.removeprefix, payloads, repeat(prefix))
             with suppress(DecodeError, Undecodable):
-                shapes.extend(shape(map(self._parse, bodies)))
+                shapes.extend(shape(map(self._parse, bodies, repeat(self._class))))
 
-        return scan
+        one_by_one = self.completed(scan, projection)
+
+        def read(payloads: list[bytes], prefix: bytes) -> Column:
+            bodies = list(map(bytes.removeprefix, payloads, repeat(prefix)))
+            try:
+                return Column(list(shape(self._parse(join(bodies), self._batch_class).items)))
+            except (DecodeError, Undecodable):
+                return one_by_one(payloads, prefix)
+
+        return read
 
     def rewrite(self, body: bytes, value: Value) -> bytes:
         message = self._message(body)
@@ -99,13 +108,14 @@ class MessageCodec(Codec):
 
     def _message(self, body: bytes) -> Any:
         try:
-            return self._parse(body)
+            return self._parse(body, self._class)
         except DecodeError:
             raise Undecodable(f"is not a Protobuf {self._type.full_name}") from None
 
-    def _parse_complete(self, body: bytes) -> Any:
-        message = self._class.FromString(body)
-        if not self._class.IsInitialized(message):
+    def _parse(self, body: bytes, message_class: Any) -> Any:
+        message = message_class.FromString(body)
+        # Other languages refuse a message without its required fields, but Python's parser doesn't.
+        if self._has_required and not message_class.IsInitialized(message):
             raise Undecodable(f"lacks a required field of {self._type.full_name}")
         return message
 
@@ -128,6 +138,10 @@ class MessageCodec(Codec):
             if item.message_type:
                 for step, member in _members(field, held):
                     yield from self._broken(member, place + step)
+
+    @cached_property
+    def _batch_class(self) -> Any:
+        return batch_class(self._type)
 
     @cached_property
     def _constraints(self) -> dict[Any, Constraints]:
