@@ -39,6 +39,7 @@ from dqgate.sql.expression import (
     Every,
     Expression,
     Field,
+    Function,
     Input,
     IsNull,
     Metadata,
@@ -153,7 +154,7 @@ class _Emitter:
                 if name in self._classes:
                     return f"({not wanted})"
                 return f"({first} {'is' if wanted else 'is not'} None)"
-            case Compare() if wanted:
+            case Compare() | Call(Function(is_condition=True)) if wanted:
                 return self.value(node)
         return f"({self.value(node)} is {wanted})"
 
