@@ -13,7 +13,7 @@ from dqgate.formats.codec import DoesNotFit
 from dqgate.formats.framed import Schemas
 from dqgate.formats.projection import Undecodable
 from dqgate.plugin import Batch, NewRecord, Reason, Record, Severity, Verdict, Violation
-from dqgate.sql.expression import And, Term
+from dqgate.sql.expression import Term, inputs
 from dqgate.sql.judge import Judge
 
 _RESHAPING = "renames and defaults fit the record"
@@ -51,9 +51,10 @@ class Enforcer:
         self._edits = bool(contract.reshaping or contract.masks)
         self._screen: Judge | None = None
         if contract.reshaping and not contract.masks:
-            conditions = (contract.reshaping.settled, *(t.condition for t in contract.terms))
-            needs_nothing = [Term("", And(conditions))]
-            self._screen = Judge(needs_nothing, schemas, objects_only=True, explain=False)
+            terms = [*contract.terms, *(Term("", each) for each in contract.reshaping.settled())]
+            # The compiler merges neighbouring terms that read the same field.
+            terms.sort(key=lambda term: repr(inputs(term.condition)))
+            self._screen = Judge(terms, schemas, objects_only=True, explain=False)
         self._mostly_edited = False
 
     def judge(self, batch: Batch) -> Verdict | Awaitable[Verdict]:

@@ -32,6 +32,7 @@ is_uuid = compile_regex(
 ).matches
 _is_base64 = compile_regex(r"[[:alnum:]+/_-]*={0,2}", whole=True).matches
 
+_SMALL = (1 << 30) - 1
 _LARGEST_FLOAT = {32: Decimal("3.4028235e38"), 64: Decimal(repr(sys.float_info.max))}
 _WIDE = decimal.Context(2 * MAX_DIGITS, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
 
@@ -47,7 +48,7 @@ class Test:
 
     def on(self, operand: Expression, name: str) -> Call:
         holds = self.holds
-        function = Function(name, lambda value, *_: holds(value), self.inline)
+        function = Function(name, lambda value, *_: holds(value), self.inline, is_condition=True)
         return Call(function, (operand, *map(Constant, (holds, *self.constants))))
 
 
@@ -76,9 +77,12 @@ def _exact(low: int | None, high: int | None, scale: int | None) -> Test:
         return number.adjusted() >= MAX_DIGITS or _WIDE.quantize(number, step) == number
 
     inline: dict[type, str] = {int: "True" if high is None else "{2} < {0} < {3}"}
+    if high is not None and high >= _SMALL:
+        # Python compares integers of one machine digit without a call.
+        inline[int] = f"0 <= {{0}} and {{0}} < {_SMALL} or {inline[int]}"
     if scale != 0:
-        places = " and {6}({0}, {7}) == {0} or {1}({0})" if scale else ""
-        inline = {Decimal: "{4} < {0} < {5}" + places, **inline}
+        places = " and ({0}.same_quantum({7}) or {6}({0}, {7}) == {0}) or {1}({0})"
+        inline = {Decimal: "{4} < {0} < {5}" + (places if scale else ""), **inline}
     return Test(holds, inline, (low, high, least, most, _WIDE.quantize, step))
 
 
@@ -153,16 +157,18 @@ def _array(declared: ColumnType) -> Test:
     return Test(lambda value: type(value) is list and all(e is None or fits(e) for e in value))
 
 
-_USUAL_OR_PARSED: Mapping[type, str] = {str: "{2}({0}) or {1}({0})"}
+_USUAL_OR_PARSED = "{2}({0}) or {1}({0})"
 _TESTS: dict[Kind, Callable[[ColumnType], Test]] = {
     Kind.INTEGER: _integer,
     Kind.DECIMAL: _decimal,
     Kind.FLOAT: _float,
     Kind.TEXT: _text,
     Kind.BOOLEAN: lambda _: _of_class(bool),
-    Kind.DATE: lambda _: Test(_is_date, _USUAL_OR_PARSED, (_is_usual_day,)),
+    Kind.DATE: lambda _: Test(_is_date, {str: _USUAL_OR_PARSED, date: "True"}, (_is_usual_day,)),
     Kind.TIME: lambda _: Test(lambda value: as_time(value) is not None),
-    Kind.TIMESTAMP: lambda _: Test(_is_timestamp, _USUAL_OR_PARSED, (is_usual_moment,)),
+    Kind.TIMESTAMP: lambda _: Test(
+        _is_timestamp, {str: _USUAL_OR_PARSED, datetime: "True"}, (is_usual_moment,)
+    ),
     Kind.UUID: lambda _: Test(is_uuid, {str: "{1}({0})"}),
     Kind.BYTES: _bytes,
     Kind.ARRAY: _array,

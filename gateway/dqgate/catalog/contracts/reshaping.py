@@ -1,6 +1,6 @@
 """Renames and defaults: what a record gets before it is checked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
 
@@ -9,7 +9,7 @@ from dqgate.catalog.contracts.defaults import Clock, Computed, default_of
 from dqgate.catalog.contracts.documents import MISSING, Document, Names
 from dqgate.catalog.contracts.terms import path_of
 from dqgate.catalog.model import Asset, Column, Location
-from dqgate.sql.expression import And, Compare, Constant, Expression, Field, IsNull, Not
+from dqgate.sql.expression import Compare, Constant, Expression, Field, IsNull, Not
 
 
 class Reshaping:
@@ -40,19 +40,15 @@ class Reshaping:
     def __bool__(self) -> bool:
         return bool(self._renames or self._defaults)
 
-    @property
-    def settled(self) -> Expression:
-        """TRUE only for a record that `apply` would leave as it is."""
-        filled = [path for _, path in self._renames] + [path for path, _ in self._defaults]
-        # Protobuf's unset text reads as "".
-        texts = [path for path, default in self._defaults if isinstance(default, str)]
-        return And(
-            (
-                *(IsNull(Field(source)) for source, _ in self._renames),
-                *(Not(IsNull(Field(path))) for path in filled if path not in texts),
-                *(Compare("<>", Field(path), Constant("")) for path in texts),
-            )
-        )
+    def settled(self) -> Iterator[Expression]:
+        """Conditions that are all TRUE only for a record that `apply` would leave as it is."""
+        for source, target in self._renames:
+            yield IsNull(Field(source))
+            yield Not(IsNull(Field(target)))
+        for path, default in self._defaults:
+            # Protobuf's unset text reads as "".
+            is_text = isinstance(default, str)
+            yield Compare("<>", Field(path), Constant("")) if is_text else Not(IsNull(Field(path)))
 
     def apply(self, document: Document, timestamp: int) -> bool:
         """Whether it changed anything. Raises `DoesNotFit` and `Undecodable`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from dqgate.catalog.bruin import LoadError
@@ -22,7 +23,7 @@ from dqgate.sql.expression import (
     Term,
 )
 from dqgate.sql.moments import as_time, parse_moment
-from dqgate.sql.numbers import as_number
+from dqgate.sql.numbers import Number, as_number
 from dqgate.sql.patterns import compile_regex
 from dqgate.sql.values import COMPARISONS, text_form
 
@@ -83,7 +84,7 @@ def _not_null(column: Column, field: Field) -> Term | None:
 def _sign(field: Field, declared: ColumnType, check: Check) -> Expression:
     if not (declared.kind.is_number or declared.kind in (Kind.TEXT, Kind.ANY)):
         raise ConfigError(f"a {declared} has no sign")
-    return Compare(_SIGNS[check.name], field, Constant(0))
+    return Compare(_SIGNS[check.name], field, Constant(_in_kind(0, declared)))
 
 
 def _bound(field: Field, declared: ColumnType, check: Check) -> Expression:
@@ -97,7 +98,7 @@ def _bound(field: Field, declared: ColumnType, check: Check) -> Expression:
             raise ConfigError("`value` must be a date or timestamp, such as 2025-01-31")
         return _moment_bound(operator, moment).on(field, check.name)
     if kind.is_number:
-        bound = as_number(bound)
+        bound = _in_kind(as_number(bound), declared)
     elif kind is Kind.TIME:
         bound = as_time(text)
     elif kind not in (Kind.TEXT, Kind.UUID, Kind.ANY):
@@ -105,6 +106,12 @@ def _bound(field: Field, declared: ColumnType, check: Check) -> Expression:
     if bound is None:
         raise ConfigError(f"`value` must be of the column's type, {declared}")
     return Compare(operator, field, Constant(bound))
+
+
+def _in_kind(number: Number | None, declared: ColumnType) -> Number | None:
+    """A decimal compares faster with a decimal."""
+    is_fraction = declared.kind in (Kind.DECIMAL, Kind.FLOAT)
+    return Decimal(number) if is_fraction and number is not None else number
 
 
 def _moment_bound(operator: Comparison, bound: datetime) -> Test:
