@@ -103,6 +103,14 @@ async def test_a_statement_is_tried_on_a_pasted_record(serve, page):
     assert "variable" in await page.judge(statement="SELECT * FROM t WHERE a = '${HOME}'")
 
 
+async def test_a_rule_is_tried_with_its_way_of_matching(serve, page):
+    await page.open((await serve(sql_rule("t", "a REGEXP 'b'", regexpMatch="whole"))).url)
+    await page.click("#rules button")
+    assert (await page.judge(value='{"a": "abc"}')).startswith("Invalid")
+    await page.click("[name=whole]")
+    assert (await page.judge()).startswith("Valid")
+
+
 async def test_a_login_opens_the_page_and_it_shows_a_bad_file(serve, page, tmp_path):
     admin = await serve(claimed_bind="0.0.0.0")
     await page.open(admin.url.replace("//", "//guest:guest@") + "/status")

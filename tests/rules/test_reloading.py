@@ -99,10 +99,11 @@ async def test_a_failed_reload_is_retried_when_the_missing_file_appears(tmp_path
         lambda file: file.write_text('[{"name": "b", '),
         lambda file: file.write_text(""),
         lambda file: file.unlink(),
+        lambda file: (file.unlink(), file.symlink_to(file.name)),
         lambda file: write(file, probe("b", refuse="this")),
         lambda file: write(file, probe("b", deadLetterTopic="_dqgate_rules")),
     ],
-    ids=["cut short", "empty", "missing", "refused", "own topic"],
+    ids=["cut short", "empty", "missing", "link loop", "refused", "own topic"],
 )
 async def test_one_bad_file_leaves_all_the_old_rules(tmp_path, topic, spoil):
     good, bad = write(tmp_path / "a.json", probe("a")), write(tmp_path / "b.json", probe("b"))
@@ -122,6 +123,13 @@ async def test_one_bad_file_leaves_all_the_old_rules(tmp_path, topic, spoil):
         write(bad, probe("b", note="mended"))
         await eventually(lambda: notes(rules) == {"a": "new", "b": "mended"})
         assert not stale()
+
+
+async def test_an_unforeseen_failure_does_not_escape_a_reload(tmp_path, topic, monkeypatch):
+    async with running(topic, write(tmp_path / "r.json", probe()), start=False) as rules:
+        monkeypatch.setattr(files, "read_definitions", lambda *_: 1 / 0)
+        await rules.reload()
+        assert (notes(rules), rules.problems()["file"]) == ({"a": ""}, ["ZeroDivisionError"])
 
 
 async def test_a_reload_that_changes_nothing_keeps_the_rule_set(tmp_path, topic):

@@ -4,18 +4,19 @@ import asyncio
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from http import HTTPStatus
 from importlib.resources import files
-from typing import Any
+from typing import Any, Literal
 
 from aiohttp import web
 from pydantic import Field
 
 from dqgate import metrics
 from dqgate.admin.access import Access
-from dqgate.admin.messages import BODY, answer, read_body
+from dqgate.admin.messages import BODY, Failure, answer, read_body
 from dqgate.config.problems import validate
 from dqgate.enforcement.chain import judge
-from dqgate.plugin import ConfigError, ConfigModel, NewRecord
+from dqgate.plugin import ConfigError, ConfigModel, NewRecord, Unavailable
 from dqgate.rules.compiling import Compiled, compile_rule
 from dqgate.rules.definition import Definition, Scope, Spec
 from dqgate.rules.live import LiveRules
@@ -35,6 +36,7 @@ class _Trial(ConfigModel):
     statement: str = Field(max_length=10_000)
     value: str
     key: str | None = None
+    regexp_match: Literal["search", "whole"] | None = None
     headers: dict[str, str] = Field(default_factory=dict)
 
 
@@ -77,7 +79,8 @@ class StatusPage:
         self._access.viewer(request)
         trial = validate(_Trial, await read_body(request), BODY)
         record = _record(trial)
-        spec = Spec(plugin_class=_DATA_QUALITY, config={"statement": trial.statement})
+        config = {"statement": trial.statement, "regexpMatch": trial.regexp_match}
+        spec = Spec(plugin_class=_DATA_QUALITY, config=config)
         definition = Definition("trial", Scope(), spec, None)
         warnings: list[str] = []
         prefix = f"{definition.where}: "
@@ -88,6 +91,8 @@ class StatusPage:
                 raise ConfigError(str(error).removeprefix(prefix)) from None
             try:
                 judgement = await judge([rule], "", 0, [record])
+            except Unavailable as error:
+                raise Failure(HTTPStatus.INTERNAL_SERVER_ERROR, str(error)) from None
             finally:
                 await rule.plugin.close()
         reasons = [reason for finding in judgement.findings for reason in finding.reasons]
@@ -129,6 +134,7 @@ def _describe(compiled: Compiled) -> dict[str, Any]:
         "source": definition.file.name if definition.file else "API",
         "action": rule.plugin.config.action,
         "statement": str(written.get("statement", "")),
+        "wholeMatch": getattr(rule.plugin.config, "regexp_match", None) == "whole",
         "topic": str(written.get("topic", "")),
         "deadLetterTopic": compiled.conceal(rule.plugin.config.dead_letter_topic or ""),
     }

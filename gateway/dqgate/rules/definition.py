@@ -133,4 +133,5 @@ def parse_definition(document: object, where: str, file: Path | None = None) -> 
     if not document.keys() & {"name", "pluginClass", "config"}:
         raise ConfigError(f"{where}: is not a rule: it has no name, pluginClass or config")
     flat = validate(_Flat, document, where)
-    return Definition(flat.name, Scope(), Spec(**flat.model_dump(exclude={"name"})), file)
+    spec = Spec(**{name: getattr(flat, name) for name in Spec.model_fields})
+    return Definition(flat.name, Scope(), spec, file)

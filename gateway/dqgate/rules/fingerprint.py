@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from stat import S_ISREG
 
 Fingerprint = frozenset[tuple[str, int, int, int, int]]
 
@@ -15,7 +16,7 @@ def fingerprint(path: Path) -> Fingerprint:
             status = file.stat()
         except OSError:
             continue
-        if not file.is_dir():
+        if S_ISREG(status.st_mode):
             times = status.st_mtime_ns, status.st_ctime_ns
             stamps.add((str(file), status.st_ino, status.st_size, *times))
     return frozenset(stamps)

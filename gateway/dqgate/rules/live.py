@@ -81,9 +81,14 @@ class LiveRules:
         async with self._files_lock:
             try:
                 await asyncio.to_thread(self._files.load)
-            except ConfigError as error:
-                self._files_problem = str(error)
-                log.error("reload failed, so the old rules stay in force", cause=str(error))
+            except Exception as error:
+                expected = isinstance(error, ConfigError)
+                self._files_problem = str(error) if expected else type(error).__name__
+                log.error(
+                    "reload failed, so the old rules stay in force",
+                    cause=self._files_problem,
+                    exc_info=not expected,
+                )
             else:
                 self._files_problem = ""
                 log.info("reloaded the plugin files", rules=len(self._files.compiled))

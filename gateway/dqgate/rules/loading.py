@@ -1,6 +1,7 @@
 """Finding and reading plugin files."""
 
 from collections.abc import Iterable, Iterator
+from os.path import realpath
 from pathlib import Path
 
 from dqgate.config.documents import SUFFIXES, read_documents
@@ -19,7 +20,7 @@ def load_rules(paths: Iterable[Path], warn: Warn) -> RuleSet:
 
 def read_definitions(paths: Iterable[Path], warn: Warn) -> list[Definition]:
     paths = [Path(path) for path in paths]
-    files = {file.resolve(): file for path in paths for file in plugin_files(path)}
+    files = {realpath(file): file for path in paths for file in plugin_files(path)}
     definitions: dict[Identity, Definition] = {}
     for file in files.values():
         for definition in _read_file(file):
@@ -32,7 +33,7 @@ def read_definitions(paths: Iterable[Path], warn: Warn) -> list[Definition]:
         if not plugin_files(folder):
             warn(f"{folder}: holds no plugin file ({', '.join(SUFFIXES)})")
         for file in files_under(folder):
-            if file.resolve() not in files and _looks_like_a_rule(file):
+            if realpath(file) not in files and _looks_like_a_rule(file):
                 warn(f"{file}: not loaded: only a folder's own {', '.join(SUFFIXES)} files are")
     return list(definitions.values())
 

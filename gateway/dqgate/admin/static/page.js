@@ -106,6 +106,8 @@ function ruleRow(rule) {
   button.disabled = !rule.statement;
   button.addEventListener("click", () => {
     form.elements.statement.value = rule.statement;
+    form.elements.whole.checked = rule.wholeMatch;
+    if (rule.wholeMatch) form.querySelector("details").open = true;
     form.elements.value.focus();
   });
   return row;
@@ -183,13 +185,14 @@ async function poll() {
 }
 
 function readTrial() {
-  const { statement, value, key, headers } = Object.fromEntries(new FormData(form));
+  const { statement, value, key, headers, whole: wholeMatch } = Object.fromEntries(new FormData(form));
   const pairs = headers.split(/\r?\n/).filter((line) => line.trim()).map((line) => {
     const [name, ...rest] = line.split("=");
     if (!rest.length) throw new Error(`Write the header “${line}” as name=value.`);
     return [name.trim(), rest.join("=").trim()];
   });
-  return { statement, value, key: key || null, headers: Object.fromEntries(pairs) };
+  const regexpMatch = wholeMatch ? "whole" : null;
+  return { statement, value, key: key || null, headers: Object.fromEntries(pairs), regexpMatch };
 }
 
 async function verdict() {
