@@ -71,6 +71,7 @@ def write_project(root: Path, assets: int) -> Path:
     files = {
         "pipeline.yml": "name: bench\ndefault: {owner: data@example.com}\n",
         "policy.yml": POLICY,
+        "plugin.yml": "name: bench\npluginClass: dqgate.ContractPlugin\nconfig: {path: .}\n",
         "checks/labels.sdf.yml": LABELS,
         "checks/no_raw_pii.sql": CHECK,
     }

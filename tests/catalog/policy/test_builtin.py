@@ -148,6 +148,14 @@ def test_a_query_that_gives_the_declared_columns_passes(bench, query):
     assert query_issues(bench, query, "id", "total") == []
 
 
+def test_a_query_may_use_the_pipelines_macros_and_variables(bench):
+    bench.pipeline(variables={"key": {"type": "string", "default": "id"}})
+    bench.write("sales/macros/money.sql", "{% macro euros(x) %}{{ x }} / 100{% endmacro %}")
+    query = "SELECT {{ var.key }}, {{ euros('cents') }} AS total FROM t"
+    assert query_issues(bench, query, "id", "total") == []
+    assert len(bench.issues("--var", "key=code")) == 2
+
+
 @pytest.mark.parametrize("query", ["SELECT id, total FROM t", "SELECT * FROM shop.base"])
 def test_a_query_is_compared_in_both_directions(bench, query):
     declared, selected = query_issues(bench, query, "id", "note")

@@ -82,3 +82,10 @@ def test_a_file_that_cannot_be_loaded_shows_in_every_format(flawed):
     [issue] = json.loads(as_json.stdout)[0]["issues"]["_pipeline"]
     assert (issue["line"], issue["severity"]) == (2, "critical")
     assert annotated.exit_code == as_json.exit_code == 2
+
+
+def test_a_joined_emoji_is_printed_as_it_is(bench):
+    bench.pipeline()
+    bench.write("sales/assets/a.asset.yml", "name: \U0001f469\u200d\U0001f4bb")
+    bench.policy("asset-has-owner")
+    assert "\U0001f469\u200d\U0001f4bb: needs an owner" in bench.validate().stdout

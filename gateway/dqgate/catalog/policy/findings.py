@@ -11,6 +11,9 @@ from dqgate.plugin import ConfigError
 LOAD = "load"
 """The rule id of whatever is said while reading a file."""
 
+# Emoji and several scripts are written with these.
+_JOINERS = "\u200c\u200d"
+
 
 class Severity(enum.IntEnum):
     """By the exit status that it leads to."""
@@ -74,4 +77,6 @@ def printable(text: str) -> str:
     """With control characters spelt out, so that a user's text can't forge or erase a line."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return "".join(
+        c if c.isprintable() or c in _JOINERS else c.encode("unicode_escape").decode() for c in text
+    )

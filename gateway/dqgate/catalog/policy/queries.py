@@ -1,14 +1,12 @@
 """Compares the columns that an SQL asset declares with those that its query gives."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.qualify import qualify
 
 from dqgate.catalog.lineage.parsing import parse
-from dqgate.catalog.lineage.templates import Templates
 from dqgate.catalog.lineage.values import Unresolved
 from dqgate.catalog.model import Asset, Pipeline, Sql
 from dqgate.catalog.policy.findings import Severity
@@ -35,9 +33,7 @@ def query_mismatches(asset: Asset, scope: Scope) -> Iterator[Flaw]:
 
 
 def _selected(sql: Sql, name: str, scope: Scope) -> list[str]:
-    variables = {key: {"default": value} for key, value in scope.variables.items()}
-    text = Templates(replace(scope.pipeline, variables=variables)).render(sql, name)[0]
-    statements = parse(text, sql.dialect)
+    statements = parse(scope.templates.render(sql, name)[0], sql.dialect)
     bodies = [each.expression if isinstance(each, exp.Create) else each for each in statements]
     queries = [body for body in bodies if isinstance(body, exp.Query)]
     if not queries:

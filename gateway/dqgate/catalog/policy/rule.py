@@ -1,13 +1,15 @@
 """What a rule is: a function from an asset or a pipeline to its flaws."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from dqgate.catalog.model import Asset, Column, Location, Pipeline
+from dqgate.catalog.lineage.templates import Templates
+from dqgate.catalog.model import Asset, Column, Location, Pipeline, Sql
 from dqgate.catalog.policy.expr.values import Value
 from dqgate.catalog.policy.findings import Finding, Severity
 from dqgate.catalog.policy.structs import pipeline_names
+from dqgate.config.files import read_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,17 @@ class Scope:
     def names(self) -> Mapping[str, Value]:
         """What a custom rule calls `pipeline` and `var`."""
         return pipeline_names(self.pipeline, self.variables)
+
+    @cached_property
+    def templates(self) -> Templates:
+        """Renders its SQL with these variables, and the macros in its `macros` folder."""
+        files = sorted((self.pipeline.location.path.parent / "macros").glob("*.sql"))
+        macros = tuple(Sql(text=read_text(file), location=Location(file)) for file in files)
+        variables = {name: {"default": value} for name, value in self.variables.items()}
+        pipeline = replace(
+            self.pipeline, variables=variables, macros=self.pipeline.macros or macros
+        )
+        return Templates(pipeline)
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ Overrides = Mapping[str, str]
 
 def parse_overrides(flags: Iterable[str]) -> Overrides:
     """Each is `name=value`, or a JSON object of several."""
-    overrides = {}
+    overrides: dict[str, str] = {}
     for flag in flags:
         name, equals, text = flag.partition("=")
         if isinstance(several := _json_or_text(flag), dict):

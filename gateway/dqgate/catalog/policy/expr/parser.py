@@ -188,7 +188,7 @@ class _Parser:
 
     def _call(self, name: Token, piped: Node | None = None) -> Node:
         self._expect("(")
-        given = () if piped is None else (piped,)
+        given: tuple[Node, ...] = () if piped is None else (piped,)
         if name.text not in LOOPS:
             return tree.Call(name.at, name.text, given + self._list(self.expression, ")"))
         given += self._list(self._predicate, ")")
