@@ -8,15 +8,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sqlglot import ErrorLevel, exp
-from sqlglot.errors import SqlglotError
+from sqlglot import exp
 
 from dqgate.catalog.checks.information_schema import SCHEMA, Row, rows_of
+from dqgate.catalog.checks.translation import PRELUDE, STORED_AS, translate
 from dqgate.catalog.checks.vacuity import never_true
 from dqgate.catalog.lineage.graph import Graph
 from dqgate.catalog.lineage.parsing import parse
 from dqgate.catalog.lineage.templates import Templates
-from dqgate.catalog.lineage.values import Unresolved, suggestion
+from dqgate.catalog.lineage.values import Unresolved
 from dqgate.catalog.model import Location, Notice, Project, Query
 
 if TYPE_CHECKING:
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 SECONDS = 60.0
 MAX_ROWS = 1_000_000
 
-_STORED_AS = "sdf_information_schema"
-"""DuckDB keeps the name `information_schema` for itself."""
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
@@ -36,13 +34,6 @@ _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     # One thread gives a query without ORDER BY the same order each time.
     "threads": 1,
 }
-_SETUP = f"""
-    CREATE SCHEMA {_STORED_AS};
-    CREATE MACRO contains_array_varchar(items, part) AS
-        len(list_filter(items, lambda item: contains(item, part))) > 0;
-    SET integer_division = true;
-    SET lock_configuration = true;
-"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,21 +53,27 @@ def run_queries(
 
     root = project.path if project.path.is_dir() else project.path.parent
     templates = Templates(project.pipelines[0])
-    results = []
     with duckdb.connect(config=_CONFIG) as database:
-        database.execute(_SETUP)
+        database.execute(f"{PRELUDE} SET lock_configuration = true")
         _fill(database, rows_of(graph, root))
-        for query in queries:
-            start = query.sql.location
-            try:
-                tree = _parse(templates.render(query.sql, query.name)[0])
-                warnings = [Notice(start, message) for message in never_true(tree, graph)]
-                columns, rows = _execute(database, _translate(tree), seconds)
-                results.append(Result(query, columns, rows, warnings=warnings))
-            except Unresolved as error:
-                location = Location(start.path, start.line + error.line - 1)
-                results.append(Result(query, error=f"{location}: {error}"))
-    return results
+        return [_run(query, templates, graph, database, seconds) for query in queries]
+
+
+def _run(
+    query: Query, templates: Templates, graph: Graph, database: DuckDBPyConnection, seconds: float
+) -> Result:
+    start = query.sql.location
+    try:
+        statements = parse(templates.render(query.sql, query.name)[0], "trino")
+        if not statements and query.kind == "report":
+            return Result(query, warnings=[Notice(start, "this report holds no query")])
+        if len(statements) != 1 or not isinstance(statements[0], exp.Query):
+            raise Unresolved(f"a {query.kind} must be one SELECT")
+        warnings = [Notice(start, message) for message in never_true(statements[0], graph)]
+        columns, rows = _execute(database, translate(statements[0]), seconds)
+    except Unresolved as error:
+        return Result(query, error=f"{Location(start.path, start.line + error.line - 1)}: {error}")
+    return Result(query, columns, rows, warnings=warnings)
 
 
 def _fill(database: DuckDBPyConnection, tables: Mapping[str, Sequence[Row]]) -> None:
@@ -84,44 +81,10 @@ def _fill(database: DuckDBPyConnection, tables: Mapping[str, Sequence[Row]]) -> 
     for name, columns in SCHEMA.items():
         records = json.dumps([dict(zip(columns, row, strict=True)) for row in tables[name]])
         database.execute(
-            f"CREATE TABLE {_STORED_AS}.{name} AS SELECT record.* "
+            f"CREATE TABLE {STORED_AS}.{name} AS SELECT record.* "
             f"FROM (SELECT unnest(from_json($records, '{json.dumps([columns])}')) AS record)",
             {"records": records},
         )
-
-
-def _parse(text: str) -> exp.Expr:
-    statements = parse(text, "trino")
-    if len(statements) != 1 or not isinstance(statements[0], exp.Query):
-        raise Unresolved("a check or a report must be one SELECT")
-    return statements[0]
-
-
-def _translate(tree: exp.Expr) -> str:
-    local = {cte.alias.casefold() for cte in tree.find_all(exp.CTE)}
-    for table in list(tree.find_all(exp.Table)):
-        name = table.name.casefold()
-        if not table.db and name in local:
-            continue
-        if not _in_information_schema(table) or name not in SCHEMA:
-            known = [f"sdf.information_schema.{each}" for each in SCHEMA]
-            hint = suggestion(name, SCHEMA) if _in_information_schema(table) else ""
-            written = ".".join(part.name for part in table.parts) or "a table function"
-            cause = hint or f"; there are only {', '.join(known)}"
-            raise Unresolved(f"can't read {written}{cause}", table)
-    for node in list(tree.find_all(exp.Table, exp.Column)):
-        if _in_information_schema(node):
-            node.set("catalog", None)
-            node.set("db", exp.to_identifier(_STORED_AS))
-    try:
-        return tree.sql("duckdb", unsupported_level=ErrorLevel.RAISE, comments=False)
-    except (SqlglotError, RecursionError) as error:
-        raise Unresolved(f"this Trino SQL has no equivalent in DuckDB: {error}") from None
-
-
-def _in_information_schema(node: exp.Expr) -> bool:
-    names = node.text("catalog").casefold() or "sdf", node.text("db").casefold()
-    return names == ("sdf", "information_schema")
 
 
 def _execute(database: DuckDBPyConnection, sql: str, seconds: float) -> tuple[list[str], list[Row]]:
@@ -137,7 +100,7 @@ def _execute(database: DuckDBPyConnection, sql: str, seconds: float) -> tuple[li
             raise Unresolved(f"it was stopped after {seconds:g} seconds") from None
         # What follows a blank line quotes the translated SQL, which the author never wrote.
         cause = " ".join(str(error).partition("\n\n")[0].split())
-        raise Unresolved(cause.replace(_STORED_AS, "sdf.information_schema")) from None
+        raise Unresolved(cause.replace(STORED_AS, "sdf.information_schema")) from None
     finally:
         timer.cancel()
     if len(rows) > MAX_ROWS:

@@ -25,7 +25,7 @@ _MAX_PLUGIN_FILE_BYTES = 1 << 20
 def load_catalog(
     path: Path, plugins: Sequence[Path] = (), environment: str | None = None
 ) -> tuple[Project, Graph]:
-    """Load and compile. Without `plugins`, plugin files are looked for in and beside the project."""
+    """Load and compile. Without `plugins`, plugin files are sought in and beside the project."""
     project = _load(absolute(path), environment)
     if not any(asset.topic for pipeline in project.pipelines for asset in pipeline.assets):
         return project, compile_project(project)
@@ -63,7 +63,8 @@ def _with_companions(project: Project) -> Project:
         warnings.append(Notice(location, message))
 
     files = dict.fromkeys(file for root in _roots(project) for file in files_at(root))
-    known = {each.location.path for each in (*project.classifiers, *project.functions)}
+    known = {each.location.path for each in project.classifiers}
+    known |= {each.location.path for each in project.functions}
     found = [
         block
         for file in files

@@ -62,7 +62,7 @@ class _Compiler:
         tables = _with_undeclared_columns(
             self._done[e].table for _, e in entries if e in self._done
         )
-        used = (each.labels for table in tables.values() for each in (table, *table.columns))
+        used = (table.all_labels for table in tables.values())
         return Graph(tables, frozenset(self._taxonomy.labels).union(*used), tuple(self._warnings))
 
     def _compile(self, root: Entry) -> None:
@@ -113,7 +113,10 @@ class _Compiler:
         asset = entry.asset
         if not asset.sql and not any(column.upstreams for column in asset.columns):
             for upstream in reader.tables():
-                if any(column.labels for column in upstream.columns) and not _labelled(compiled):
+                if (
+                    any(column.labels for column in upstream.columns)
+                    and not compiled.table.all_labels
+                ):
                     self._warn(
                         asset.location,
                         f"no label of {upstream.id} reaches {asset.name}, which has no SQL; "
@@ -158,7 +161,7 @@ class _Compiler:
             asset = entry.asset
             if asset.type or is_complete(asset) or entry.id in read or asset.origin == "remote":
                 continue
-            if len(self._problems) >= _MAX_PROBLEMS or not _labelled(self._done[entry]):
+            if len(self._problems) >= _MAX_PROBLEMS or not self._done[entry].table.all_labels:
                 continue
             if meant := nearest(entry.id.rpartition(".")[2], models):
                 self._problems.append(
@@ -178,10 +181,6 @@ class _Compiler:
 
 def _location(entry: Entry) -> Location:
     return entry.location if isinstance(entry, DeadLetters) else entry.asset.location
-
-
-def _labelled(compiled: Compiled) -> bool:
-    return any(each.labels for each in (compiled.table, *compiled.table.columns))
 
 
 def _with_undeclared_columns(compiled: Iterable[Table]) -> dict[str, Table]:

@@ -39,6 +39,11 @@ class Table:
     dead_letters: bool = False
 
     @property
+    def all_labels(self) -> Labels:
+        """Its own and its columns'."""
+        return self.labels.union(*(column.labels for column in self.columns))
+
+    @property
     def parts(self) -> tuple[str, str, str]:
         """Catalog, schema and table."""
         rest, _, name = self.id.rpartition(".")

@@ -14,6 +14,7 @@ from dqgate.catalog.lineage.values import Unresolved
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 _FUNCTION = "dqgate.function"
+_TOO_DEEP = "the SQL is nested too deeply; split it into CTEs"
 
 
 def parse(text: str, dialect: str, functions: frozenset[str] = frozenset()) -> list[exp.Expr]:
@@ -27,6 +28,8 @@ def parse(text: str, dialect: str, functions: frozenset[str] = frozenset()) -> l
             raise Unresolved(f"can't parse the SQL: {error}") from None
         first = error.errors[0]
         cause = first["description"].partition(" but got ")[0]
+        if cause.startswith("Maximum recursion"):
+            raise Unresolved(_TOO_DEEP, first["line"]) from None
         if cause.startswith("Required keyword"):
             cause = "something is missing"
         raise Unresolved(
@@ -35,7 +38,7 @@ def parse(text: str, dialect: str, functions: frozenset[str] = frozenset()) -> l
     except SqlglotError:
         raise Unresolved("can't read the SQL; is a quote or a comment left open?") from None
     except RecursionError:
-        raise Unresolved("the SQL is nested too deeply; split it into CTEs") from None
+        raise Unresolved(_TOO_DEEP) from None
     return [each for each in statements if each and not isinstance(each, exp.Semicolon)]
 
 

@@ -188,7 +188,7 @@ class Queries:
         return result
 
     def _values(self, node: exp.Values, scope: Scope) -> Relation:
-        rows = []
+        rows: list[Relation] = []
         for row in node.expressions:
             cells = enumerate(row.expressions if isinstance(row, exp.Tuple) else [row], 1)
             evaluate = self.expressions.value if rows else self.expressions.result
@@ -244,11 +244,23 @@ class Queries:
                 Field(key, {"LEFT": pair[0], "RIGHT": pair[1]}.get(join.side) or union(pair))
                 for key, pair in zip(keys, pairs, strict=True)
             ]
-            folded = {key.casefold() for key in keys}
-            rest = (f for f in (*scope.fields, *right.fields) if f.name.casefold() not in folded)
-            scope.fields = [*merged, *rest]
+            scope.fields = self._joined(scope.fields, right.fields, merged)
             scope.unlisted += right.unlisted
         return [value for pair in pairs for value in pair]
+
+    def _joined(
+        self, left: Sequence[Field], right: Sequence[Field], merged: Sequence[Field]
+    ) -> list[Field]:
+        """The order of `*`, which decides what a later UNION or column list pairs up."""
+        keys = {each.name.casefold(): each for each in merged}
+        rest = [each for each in right if each.name.casefold() not in keys]
+        in_place = [keys.get(each.name.casefold(), each) for each in left]
+        undeclared = keys.keys() - {each.name.casefold() for each in left}
+        if self._dialect in ("duckdb", "clickhouse") and not undeclared:
+            return [*in_place, *rest]
+        if self._dialect == "mysql" and not undeclared:
+            merged = [each for each in in_place if each.name.casefold() in keys]
+        return [*merged, *(each for each in left if each.name.casefold() not in keys), *rest]
 
     def _renamed(self, relation: Relation, node: exp.Expr) -> Relation:
         """Apply the column names of `AS t(a, b)`."""

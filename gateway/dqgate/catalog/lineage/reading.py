@@ -87,7 +87,8 @@ class Reader:
         ]
         for statement in (each for statements in self._scripts for each in statements):
             local = {cte.alias.casefold() for cte in statement.find_all(exp.CTE)}
-            for table in statement.find_all(exp.Table) if isinstance(statement, exp.Query) else ():
+            query = statement if isinstance(statement, exp.Query) else statement.expression
+            for table in query.find_all(exp.Table) if isinstance(query, exp.Query) else ():
                 if table.db or table.name.casefold() not in local:
                     with suppress(Unresolved):
                         names.append(table_name(table, self._dialect))

@@ -6,11 +6,11 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from dqgate.catalog.lineage.values import Unresolved
-from dqgate.catalog.model import Pipeline, Sql
+from dqgate.catalog.model import Location, Pipeline, Sql
 
 _MOMENTS = {
     "date": "2000-01-01",
@@ -41,7 +41,7 @@ class Templates:
             return [sql.text]
         try:
             template = self._environment.from_string(sql.text)
-            texts = [template.render(_run(this, later)) for later in (False, True)]
+            texts = [template.render(self._names(this, later)) for later in (False, True)]
         except Unresolved:
             raise
         except TemplateSyntaxError as error:
@@ -63,23 +63,33 @@ class Templates:
         names = environment.globals
         names |= _RUN | {"pipeline": self._pipeline.name, "run_id": "run", "schema_prefix": ""}
         names |= variables | {"var": variables, "env_var": _env_var}
-        macros: dict[str, Any] = {}
-        for file in self._pipeline.macros:
-            try:
-                macros |= vars(environment.from_string(file.text).module)
-            except Exception as error:
-                raise Unresolved(f"can't load the macros in {file.location}: {error}") from None
-        public = {name: macro for name, macro in macros.items() if not name.startswith("_")}
-        names |= public | {self._pipeline.name: SimpleNamespace(**public)}
         return environment
 
+    @cached_property
+    def _macros(self) -> Template:
+        """All the files as one, so that their macros can call each other."""
+        for file in self._pipeline.macros:
+            try:
+                self._environment.parse(file.text)
+            except TemplateSyntaxError as error:
+                where = Location(file.location.path, error.lineno)
+                raise Unresolved(f"can't read the macros at {where}: {error.message}") from None
+        return self._environment.from_string("\n".join(file.text for file in self._pipeline.macros))
 
-def _run(this: str, later: bool) -> dict[str, Any]:
-    return {
-        "this": this,
-        "full_refresh": not later,
-        "builtin": {"is_incremental_mode": later, "is_snapshot_mode": later},
-    }
+    def _names(self, this: str, later: bool) -> dict[str, Any]:
+        """What one run adds to the globals. SDF calls a macro by its workspace's name."""
+        package = SimpleNamespace()
+        names = {
+            "this": this,
+            "full_refresh": not later,
+            "builtin": {"is_incremental_mode": later, "is_snapshot_mode": later},
+        }
+        if self._pipeline.macros and self._pipeline.name not in self._environment.globals:
+            names.setdefault(self._pipeline.name, package)
+        exported = vars(self._macros.make_module(names))
+        macros = {name: macro for name, macro in exported.items() if not name.startswith("_")}
+        vars(package).update(macros)
+        return names | macros
 
 
 def _env_var(name: str, default: str | None = None) -> str:
