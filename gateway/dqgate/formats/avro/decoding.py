@@ -58,7 +58,7 @@ def decode(root: Node, body: bytes, on_field: OnField | None = None) -> Value:
     except RecursionError:
         raise Undecodable("is nested too deeply") from None
     if left := len(body) - decoder.position:
-        raise Undecodable(f"is not Avro of its schema: {left} more bytes follow its end")
+        raise Undecodable(f"is not Avro of its schema: {left} more byte(s) follow its end")
     return value
 
 

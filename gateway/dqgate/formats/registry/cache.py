@@ -1,9 +1,9 @@
 """Compiled schemas by id. An id's schema never changes, so only disuse removes one."""
 
 import asyncio
-import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable
+from time import monotonic
 from typing import Generic, TypeVar
 
 from dqgate.formats.framing import SchemaId
@@ -40,7 +40,7 @@ class Cache(Generic[T]):
             self._found.move_to_end(schema_id)
             return found
         until, failure = self._failed.get(schema_id, (0.0, None))
-        return failure if time.monotonic() < until else None
+        return failure if monotonic() < until else None
 
     async def fetch(self, ids: Iterable[SchemaId]) -> dict[SchemaId, T | Undecodable | Unavailable]:
         """An answer for each id. The caller holds them, so they may be more than the cache does."""
@@ -81,7 +81,7 @@ class Cache(Generic[T]):
             found = self._found[schema_id] = await self._load(schema_id)
         except (Undecodable, Unavailable) as error:
             memory = OUTAGE_MEMORY_S if isinstance(error, Unavailable) else UNKNOWN_MEMORY_S
-            self._failed[schema_id] = (time.monotonic() + memory, error.with_traceback(None))
+            self._failed[schema_id] = (monotonic() + memory, error.with_traceback(None))
             if len(self._failed) > _MAX_FAILURES:
                 self._failed.popitem(last=False)
             return error
