@@ -6,6 +6,7 @@ docs/clients.md has the results, and tests/kafka the evidence.
 import enum
 from dataclasses import replace
 
+from dqgate.protocol.batches import BatchHeader
 from dqgate.protocol.errors import Code
 from dqgate.protocol.produce import Answer
 
@@ -35,20 +36,22 @@ class Client(enum.Enum):
         Such a batch must count as dropped. For a client that rewinds instead, that would store
         batches which it has reported as failed.
         """
-        return self is Client.AIOKAFKA or (self is Client.LIBRDKAFKA and transactional)
+        # These two keep their epoch and their numbering through the abort that follows.
+        after_abort = transactional and self in (Client.LIBRDKAFKA, Client.KAFKA_PYTHON)
+        return after_abort or self is Client.AIOKAFKA
 
     @property
     def rewinds_whole_request(self) -> bool:
         """If so, storing part of a failed request would lose those partitions' next batch."""
         return self is Client.KAFKAJS
 
-    def phrase(self, rejection: Answer, idempotent: bool) -> Answer:
+    def phrase(self, rejection: Answer, batch: BatchHeader) -> Answer:
         """A rejection in the form that this client reports well, and survives."""
-        if self in (Client.JAVA, Client.LIBRDKAFKA):
+        if self is Client.KAFKA_PYTHON and batch.producer_id >= 0 and not batch.transactional:
+            # It bumps its epoch after this error, and any other is fatal to it. In a transaction
+            # it is the other way round: after a bump it can neither commit nor abort.
+            return Answer(Code.OUT_OF_ORDER_SEQUENCE_NUMBER, rejection.message)
+        if self in (Client.JAVA, Client.LIBRDKAFKA, Client.KAFKA_PYTHON):
             # Given record errors, these report another error than the one that we sent.
             return replace(rejection, record_errors=())
-        if self is Client.KAFKA_PYTHON and idempotent:
-            # Any other error is fatal to it. The record errors keep it from retrying this one.
-            errors = rejection.record_errors or [(0, rejection.message or "")]
-            return Answer(Code.OUT_OF_ORDER_SEQUENCE_NUMBER, rejection.message, errors)
         return rejection

@@ -30,6 +30,11 @@ class Errand:
     """With acks=0 nobody can be told to retry, so until this time the gateway does."""
     _caught_up: bool | Unavailable = False
 
+    @property
+    def is_abandoned(self) -> bool:
+        """The client will send it again, perhaps elsewhere, so we must decide nothing more."""
+        return self.sender.gone and self.request.acks != 0
+
     async def catch_up(self) -> None:
         """Read the journal to its end, once for the whole request."""
         if self._caught_up is False:

@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from dqgate import metrics
-from dqgate.enforcement.sequences import Snapshot
+from dqgate.enforcement.rulings import Snapshot
 from dqgate.plugin import NewRecord, Record, Unavailable
 
 FORMAT = 1

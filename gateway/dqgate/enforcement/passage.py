@@ -7,6 +7,7 @@ it. In the end either `data` is forwarded or `answer` is given, and `conclude` n
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 
 from dqgate.cluster import Refused
 from dqgate.enforcement import explanations
@@ -15,7 +16,7 @@ from dqgate.enforcement.dead_letters import Source
 from dqgate.enforcement.errand import Errand
 from dqgate.enforcement.explanations import ACKNOWLEDGED, OUT_OF_ORDER
 from dqgate.enforcement.producers import Producer
-from dqgate.enforcement.sequences import CLEAN, Claim, Drops, Ruling, Sent
+from dqgate.enforcement.rulings import CLEAN, Claim, Drops, Ruling, Sent
 from dqgate.plugin import Unavailable
 from dqgate.protocol.batches import BatchHeader, Corrupt, build, read_header, with_sequence
 from dqgate.protocol.errors import TRY_AGAIN, Code
@@ -24,6 +25,7 @@ from dqgate.protocol.wire import Bytes, Malformed, PastLimit
 from dqgate.rules.ruleset import Rule
 
 _NO_HEADER = BatchHeader()
+_AGAIN = Answer(TRY_AGAIN, "This producer is active on another connection too.")
 _UNSEQUENCED = Ruling()
 """For a batch without a producer id: its verdict simply takes effect."""
 
@@ -99,9 +101,8 @@ class Passage:
 
     def last_check(self) -> None:
         """Just before forwarding: another connection of the producer may have overtaken this."""
-        entry = self._ruling.entry
-        if entry is not None and entry.discarded and not self.failed:
-            self.answer = OUT_OF_ORDER
+        if self._is_overtaken() and not self.failed:
+            self._fail(_AGAIN)
 
     def conclude(self, error: int | None) -> None:
         """Note the broker's answer: 0 if we give our own, and None if the client gets none."""
@@ -126,7 +127,11 @@ class Passage:
             self._producer = producer
             return
         if producer is not None and producer.stream.follows_failure(sent):
-            raise _Failure(OUT_OF_ORDER)
+            with suppress(Unavailable):
+                if tip := await errand.producers.tip(producer):
+                    producer.stream.release(tip)
+            if producer.stream.follows_failure(sent):
+                raise _Failure(OUT_OF_ORDER)
         await self._authorise()
         self._producer = errand.producers.enlist(key)
         await errand.catch_up()
@@ -165,7 +170,7 @@ class Passage:
         return None
 
     def _reject(self, answer: Answer) -> None:
-        self.answer = self._errand.sender.client.phrase(answer, self.header.producer_id >= 0)
+        self.answer = self._errand.sender.client.phrase(answer, self.header)
 
     def _claim(self) -> Claim:
         source = self.violations
@@ -181,9 +186,12 @@ class Passage:
         errand, sent, claim = self._errand, self._sent, self._claim()
         needs_tip = producer.stream.needs_tip(sent, claim)
         tip = await errand.producers.tip(producer) if needs_tip else None
-        left = errand.sender.gone and errand.request.acks != 0
-        if left or errand.producers.find(producer.key) is not producer:
-            raise _Failure(Answer(TRY_AGAIN))
+        if tip is not None and producer.stream.is_stored(sent, tip):
+            # Another gateway may have stored it only now. If so, it journaled its drops first.
+            await errand.producers.journal.catch_up()
+            await errand.producers.resume(producer, sent)
+        if errand.is_abandoned or errand.producers.find(producer.key) is not producer:
+            raise _Failure(_AGAIN)
         errand.producers.touch(producer, sent.epoch)
         ruling = producer.stream.admit(sent, claim, tip)
         if ruling.error:
@@ -238,7 +246,8 @@ class Passage:
         try:
             failure = await self._send_letters()
             if previous is not None and not await previous:
-                failure = OUT_OF_ORDER
+                own = producer is not None and producer.stream.follows_failure(self._sent)
+                failure = OUT_OF_ORDER if own else _AGAIN
             if failure is None:
                 failure = await self._save()
             if failure is None:
@@ -265,9 +274,8 @@ class Passage:
 
     async def _save(self) -> Answer | None:
         errand, producer, snapshot = self._errand, self._producer, self._ruling.snapshot
-        self.last_check()
-        if self.answer is OUT_OF_ORDER:
-            return OUT_OF_ORDER
+        if self._is_overtaken() or (snapshot is not None and errand.is_abandoned):
+            return _AGAIN
         try:
             if producer is not None and snapshot is not None:
                 await errand.patiently(lambda: errand.producers.save(producer, snapshot))
@@ -284,6 +292,9 @@ class Passage:
                 self._ruling = ruling
                 if failure := await self._save():
                     self._fail(failure)
+
+    def _is_overtaken(self) -> bool:
+        return self._ruling.entry is not None and self._ruling.entry.discarded
 
     def _count(self) -> None:
         if self._judgement is not None and self._ruling.fresh:

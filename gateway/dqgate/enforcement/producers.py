@@ -10,7 +10,8 @@ import structlog
 
 from dqgate.cluster import Refused
 from dqgate.enforcement.journal import Journal, Key, Version
-from dqgate.enforcement.sequences import Sent, Snapshot, Stream, Tip
+from dqgate.enforcement.rulings import Sent, Snapshot, Tip
+from dqgate.enforcement.sequences import Stream
 from dqgate.logs import Occasional
 from dqgate.plugin import Unavailable
 
@@ -74,7 +75,11 @@ class Producers:
         while producer.pending is not None:
             await asyncio.wait([producer.pending])
         newer = None
-        if saved is not None and saved.version > producer.confirmed:
+        # What we took back without telling the journal, another gateway may have acted on since.
+        if saved is not None and (
+            saved.version > producer.confirmed
+            or (saved.version == producer.confirmed and producer.stream.unsaved)
+        ):
             newer = saved.snapshot()
             producer.confirmed, producer.saved_at = saved.version, saved.written_ms / 1000
             # A write of ours that timed out could still land, and outrank this one.

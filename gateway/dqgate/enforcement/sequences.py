@@ -19,151 +19,25 @@ The invariants:
 There is no I/O and no clock here. `producers` does the asking and saving.
 """
 
-from __future__ import annotations
-
-from collections.abc import Collection
-from dataclasses import dataclass
-from hashlib import sha256
-from typing import NamedTuple
-
-import msgspec
-
-from dqgate.protocol.batches import HEADER_BYTES
+from dqgate.enforcement.rulings import (
+    NOTHING,
+    SEQUENCES,
+    Claim,
+    Decision,
+    Drops,
+    Entry,
+    Ruling,
+    Sent,
+    Snapshot,
+    Tip,
+    ahead,
+)
 from dqgate.protocol.errors import Code
-from dqgate.protocol.wire import Bytes
 
-_SEQUENCES = 1 << 31
 _IN_FLIGHT = 5
 """The most batches that an idempotent client has unanswered, and so may resend."""
 _ENTRIES_BEHIND = 7
 _MOST_ENTRIES = 32
-
-
-def _ahead(sequence: int, of: int) -> int:
-    """How far one sequence number lies after another, across the wrap. Negative if before."""
-    return (sequence - of + _SEQUENCES // 2) % _SEQUENCES - _SEQUENCES // 2
-
-
-class Drops(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A verdict, as far as sequence numbers go."""
-
-    count: int = 0
-    bitmap: bytes = b""
-    rejected: bool = False
-    """The producer is told, and every record counts as dropped."""
-
-    @classmethod
-    def of(cls, indexes: Collection[int]) -> Drops:
-        bitmap = bytearray(max(indexes) // 8 + 1)
-        for index in indexes:
-            bitmap[index >> 3] |= 1 << (index & 7)
-        return cls(len(indexes), bytes(bitmap))
-
-    def indexes(self) -> set[int]:
-        if self.rejected:
-            return set(range(self.count))
-        marked = ((8 * place, byte) for place, byte in enumerate(self.bitmap) if byte)
-        return {first + bit for first, byte in marked for bit in range(8) if byte >> bit & 1}
-
-
-NOTHING = Drops()
-
-
-@dataclass(slots=True)
-class Sent:
-    """An idempotent batch, as the producer numbered it."""
-
-    connection: int
-    epoch: int
-    base: int
-    count: int
-    data: Bytes | None
-    _digest: bytes = b""
-
-    def digest(self) -> bytes:
-        """Of the records, not the header: kafkajs stamps a batch anew for each attempt."""
-        if not self._digest and self.data is not None:
-            self._digest = sha256(self.data[HEADER_BYTES:]).digest()[:16]
-        return self._digest
-
-
-@dataclass(slots=True, eq=False)
-class Entry:
-    """The decision on one range."""
-
-    sent: Sent
-    drops: Drops
-    shift: int
-    stored: bool = False
-    discarded: bool = False
-
-    @property
-    def sequence(self) -> int:
-        """The batch's first sequence number at the broker."""
-        return (self.sent.base - self.shift) % _SEQUENCES
-
-    @property
-    def end(self) -> int:
-        return (self.sent.base + self.sent.count) % _SEQUENCES
-
-
-class Decision(msgspec.Struct):
-    base: int
-    count: int
-    digest: bytes
-    drops: Drops
-
-
-class Snapshot(msgspec.Struct):
-    """What another gateway needs to translate the same way."""
-
-    epoch: int
-    floor: int | None
-    """Batches before this sequence number are too old to translate."""
-    shift: int
-    """At the floor."""
-    decisions: list[Decision]
-
-
-class Tip(NamedTuple):
-    """The last that the broker holds of a producer: -1 where it holds nothing."""
-
-    epoch: int
-    sequence: int
-
-
-@dataclass(slots=True)
-class Claim:
-    """What the rules, as they are now, make of a batch."""
-
-    drops: Drops = NOTHING
-    skips_rejected: bool = False
-    """The client doesn't reuse the sequence numbers of a rejected batch."""
-    binding: bool = False
-    """What it drops may not be forwarded even as a retry, for it wouldn't be masked."""
-
-
-CLEAN = Claim()
-
-
-@dataclass(slots=True)
-class Ruling:
-    error: Code = Code.NONE
-    entry: Entry | None = None
-    """How to translate. With neither this nor an error, the batch is answered locally."""
-    fresh: bool = True
-    """The claim takes effect. If not, an earlier verdict stands and its effects are done."""
-    snapshot: Snapshot | None = None
-    amends: bool = False
-    """The snapshot takes back something that the journal may hold."""
-    after: Entry | None = None
-    """A local answer stands only if this is stored by then."""
-
-
-class _Hold(NamedTuple):
-    connection: int
-    epoch: int
-    base: int
 
 
 class Stream:
@@ -175,7 +49,7 @@ class Stream:
         "_epoch",
         "_expected",
         "_floor",
-        "_hold",
+        "_holds",
         "_possible_resends",
         "_shift",
         "unsaved",
@@ -186,7 +60,7 @@ class Stream:
         self._floor: int | None = None
         self._shift = 0
         self._entries: list[Entry] = []
-        self._hold: _Hold | None = None
+        self._holds: list[Sent] = []
         self._connection = self._expected = -1
         self._possible_resends = 0
         self.unsaved = False
@@ -225,18 +99,22 @@ class Stream:
     def hold(self, sent: Sent) -> None:
         """The gateway failed this batch: pass nothing after it until it comes again."""
         self._connection = -1
-        if not self._holds_back(sent) and (self._hold is None or sent.epoch >= self._hold.epoch):
-            self._hold = _Hold(sent.connection, sent.epoch, sent.base)
+        if not self.follows_failure(sent):
+            self._holds = [hold for hold in self._holds if hold.connection != sent.connection]
+            self._holds = [*self._holds[-_IN_FLIGHT:], sent.without_data()]
 
     def follows_failure(self, sent: Sent) -> bool:
-        """Whether it was in flight behind a batch that the gateway failed."""
-        hold = self._hold
-        return hold is not None and hold.connection == sent.connection and self._holds_back(sent)
+        """Whether it comes behind a batch that the gateway failed, on the same connection."""
+        return any(h.connection == sent.connection and sent.follows(h) for h in self._holds)
+
+    def release(self, tip: Tip) -> None:
+        """Hold nothing back for a batch that has since been stored through another gateway."""
+        self._holds = [hold for hold in self._holds if not self.is_stored(hold, tip)]
 
     def needs_tip(self, sent: Sent, claim: Claim) -> bool:
         """Whether `admit` should know what the broker holds."""
-        if self._hold is not None and self._holds_back(sent):
-            return not self.follows_failure(sent)
+        if any(map(sent.follows, self._holds)):
+            return True
         start, stop = self._overlap(sent)
         if claim.drops.count == sent.count and sent.base and not self._vouching(start, sent):
             return True
@@ -244,13 +122,19 @@ class Stream:
             return False
         return self._possible_resends > 0 or start < len(self._entries)
 
+    def is_stored(self, sent: Sent, tip: Tip) -> bool:
+        """Whether the broker holds this batch, or a later one."""
+        return self._stored_from(self._overlap(sent)[0], sent, tip)
+
     def admit(self, sent: Sent, claim: Claim, tip: Tip | None = None) -> Ruling:
         """Decide on a batch. `tip` is None where it wasn't needed, or the broker won't say."""
         start, stop = self._overlap(sent)
         if error := self._refusal(start, sent, tip):
             return Ruling(error)
-        self._hold = None
-        self._connection, self._expected = sent.connection, (sent.base + sent.count) % _SEQUENCES
+        if self._holds:
+            others = (hold for hold in self._holds if hold.connection != sent.connection)
+            self._holds = [hold for hold in others if hold.follows(sent)]
+        self._connection, self._expected = sent.connection, (sent.base + sent.count) % SEQUENCES
         self._possible_resends -= 1
         before = self._vouching(start, sent)
         if entry := self._recalled(start, sent, claim):
@@ -267,7 +151,7 @@ class Stream:
             ruling = self._decide(start, sent, claim)
         ruling.after = before
         if ruling.entry is not None:
-            ruling.entry.sent.connection = sent.connection
+            ruling.entry.connection = sent.connection
             self._forget_before(start)
             ruling.amends |= self.unsaved
             self.unsaved = False
@@ -282,9 +166,9 @@ class Stream:
         entry = ruling.entry
         if entry is not None and entry.sent is sent and not entry.discarded:
             if entry.drops.count and entry in self._entries:
-                self._discard(self._entries.index(entry), len(self._entries))
+                self._discard(self._entries.index(entry))
             # Its effects are still to do, so it is not to be recalled; and it vouches for nothing.
-            entry.sent = Sent(-1, sent.epoch, sent.base, sent.count, None)
+            entry.sent, entry.connection = sent.without_data(), -1
 
     def resolve(self, entry: Entry, stored: bool) -> None:
         """The batch was answered, or its connection is gone."""
@@ -299,28 +183,24 @@ class Stream:
     def _refusal(self, start: int, sent: Sent, tip: Tip | None) -> Code:
         if sent.epoch < self._epoch or (tip is not None and sent.epoch < tip.epoch):
             return Code.INVALID_PRODUCER_EPOCH
-        too_old = self._floor is not None and _ahead(sent.base, self._floor) < 0
+        too_old = self._floor is not None and ahead(sent.base, self._floor) < 0
         if too_old or (len(self._entries) >= _MOST_ENTRIES and start <= _ENTRIES_BEHIND):
             return Code.OUT_OF_ORDER_SEQUENCE_NUMBER
         # On another connection, the failed batch may have gone through another gateway since.
-        if self._hold is not None and self._holds_back(sent):
-            missing = tip is not None and _ahead(self._first(start, sent), tip.sequence) > 1
+        if any(map(sent.follows, self._holds)):
+            missing = tip is not None and ahead(self._first(start, sent), tip.sequence) > 1
             if self.follows_failure(sent) or (missing and not self._vouching(start, sent)):
                 return Code.OUT_OF_ORDER_SEQUENCE_NUMBER
         return Code.NONE
-
-    def _holds_back(self, sent: Sent) -> bool:
-        hold = self._hold
-        return hold is not None and hold.epoch == sent.epoch and _ahead(sent.base, hold.base) > 0
 
     def _overlap(self, sent: Sent) -> tuple[int, int]:
         """The slice of the entries that share a sequence number with the batch."""
         entries = self._entries
         start = len(entries)
-        while start and _ahead(entries[start - 1].end, sent.base) > 0:
+        while start and ahead(entries[start - 1].end, sent.base) > 0:
             start -= 1
         stop = start
-        while stop < len(entries) and _ahead(entries[stop].sent.base, sent.base) < sent.count:
+        while stop < len(entries) and ahead(entries[stop].sent.base, sent.base) < sent.count:
             stop += 1
         return start, stop
 
@@ -347,26 +227,27 @@ class Stream:
     def _vouching(self, start: int, sent: Sent) -> Entry | None:
         """The entry just before the batch, if its fate is known by the time the batch's is."""
         if start and (entry := self._entries[start - 1]).end == sent.base:
-            return entry if entry.stored or entry.sent.connection == sent.connection else None
+            return entry if entry.stored or entry.connection == sent.connection else None
         return None
 
     def _shift_at(self, index: int) -> int:
         if not index:
             return self._shift
         entry = self._entries[index - 1]
-        return (entry.shift + entry.drops.count) % _SEQUENCES
+        return (entry.shift + entry.drops.count) % SEQUENCES
 
     def _first(self, start: int, sent: Sent) -> int:
         """The first sequence number at the broker that a new decision on the batch would touch."""
-        if start < len(self._entries) and _ahead(self._entries[start].sent.base, sent.base) < 0:
-            return self._entries[start].sequence
-        return (sent.base - self._shift_at(start)) % _SEQUENCES
+        for entry in self._entries[start : start + 1]:
+            if entry.drops.count and ahead(entry.sent.base, sent.base) < 0:
+                return entry.sequence
+        return (sent.base - self._shift_at(start)) % SEQUENCES
 
     def _stored_from(self, start: int, sent: Sent, tip: Tip | None) -> bool:
         if tip is None:
             return any(entry.stored for entry in self._entries[start:])
         holds_epoch = tip.epoch == sent.epoch and tip.sequence >= 0
-        return holds_epoch and _ahead(tip.sequence, self._first(start, sent)) >= 0
+        return holds_epoch and ahead(tip.sequence, self._first(start, sent)) >= 0
 
     def _gap(self, start: int, sent: Sent, tip: Tip | None) -> bool:
         """Whether the broker still lacks an earlier batch."""
@@ -374,9 +255,9 @@ class Stream:
             return False
         first = self._first(start, sent)
         if tip.epoch == sent.epoch:
-            return _ahead(first, tip.sequence) > 1
+            return ahead(first, tip.sequence) > 1
         # A broker that has forgotten a producer takes any sequence number from it.
-        unanswered = any(e.sent.connection >= 0 and not e.stored for e in self._entries[:start])
+        unanswered = any(e.connection >= 0 and not e.stored for e in self._entries[:start])
         return first != 0 and (tip.epoch >= 0 or unanswered)
 
     def _keep(self, start: int, stop: int, sent: Sent) -> Entry:
@@ -384,7 +265,7 @@ class Stream:
         known = self._same_range(start, sent)
         if known is not None and known.drops.count:
             return known
-        entry = Entry(sent, NOTHING, self._shift_at(start), known is not None and known.stored)
+        entry = Entry(sent, NOTHING, self._shift_at(start), stored=bool(known and known.stored))
         self._entries[start:stop] = [entry]
         return entry
 
@@ -396,8 +277,7 @@ class Stream:
         drops = known.drops if known else NOTHING
         if tip is not None and _honours(drops, claim):
             # Its bytes are left out of the entry, since they were never judged valid.
-            unseen = Sent(sent.connection, sent.epoch, sent.base, sent.count, None)
-            return Ruling(entry=self._keep(start, stop, unseen), fresh=False)
+            return Ruling(entry=self._keep(start, stop, sent.without_data()), fresh=False)
         if tip is not None or (known is not None and known.stored):
             return Ruling(fresh=False)
         return Ruling(Code.OUT_OF_ORDER_SEQUENCE_NUMBER)
@@ -407,15 +287,15 @@ class Stream:
             self.hold(sent)
             return Ruling()
         amends = any(entry.drops.count for entry in self._entries[start:])
-        self._discard(start, len(self._entries))
+        self._discard(start)
         entry = Entry(sent, claim.drops, self._shift_at(start))
         self._entries.append(entry)
         return Ruling(entry=entry, snapshot=self.snapshot(), amends=amends)
 
-    def _discard(self, start: int, stop: int) -> None:
-        for entry in self._entries[start:stop]:
+    def _discard(self, start: int) -> None:
+        for entry in self._entries[start:]:
             entry.discarded = True
-        del self._entries[start:stop]
+        del self._entries[start:]
 
     def _forget_before(self, index: int) -> None:
         if (count := index - _ENTRIES_BEHIND) > 0:
@@ -423,7 +303,7 @@ class Stream:
             del self._entries[:count]
 
     def _reset(self, epoch: int, floor: int | None, shift: int) -> None:
-        self._discard(0, len(self._entries))
+        self._discard(0)
         self._epoch, self._floor, self._shift = epoch, floor, shift
 
 
