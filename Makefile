@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TYPES := $(shell find gateway -name '*.pxd')
+COMPILED := $(TYPES) $(TYPES:.pxd=.py)
 PYTEST := $(BIN)/pytest -q
 
 .PHONY: demo test lint fuzz chaos bench
@@ -35,10 +37,10 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dqgate needs Python 3.11 or later")'
 	$(PYTHON) -m venv .venv
 
-.venv/.runtime: pyproject.toml | $(BIN)/pip
+.venv/.runtime: pyproject.toml $(COMPILED) | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-.venv/.dev: pyproject.toml $(wildcard gateway/dqgate/protocol/records.p*) | $(BIN)/pip
+.venv/.dev: pyproject.toml $(COMPILED) | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ .venv/.runtime

@@ -1,6 +1,7 @@
 # The C types for records.py, used where the build finds a compiler.
 
 cimport cython
+from libc.stdint cimport int64_t
 
 cdef Py_ssize_t _MAX_HEADERS
 
@@ -19,7 +20,7 @@ cdef class _Cursor:
     cdef Py_ssize_t position, end
 
     @cython.locals(raw=cython.ulonglong, byte=cython.ulonglong, half=cython.longlong, place=int)
-    cdef long long varint(self, int longest) except? -2
+    cdef int64_t varint(self, int longest) except? -1
 
     @cython.locals(size=cython.longlong, start=Py_ssize_t)
     cdef bytes blob(self)

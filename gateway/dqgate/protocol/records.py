@@ -15,6 +15,8 @@ from dqgate.protocol.wire import Malformed
 
 _MAX_HEADERS = 1_000_000
 """In a batch. A header costs two bytes on the wire and fifty times that in memory."""
+_FARTHEST_TIMESTAMP = 1 << 61
+"""So that no sum or difference of timestamps leaves 64 bits."""
 
 
 class WireRecord:
@@ -65,14 +67,14 @@ def read_records(data: bytes, start: int, count: int, base_timestamp: int) -> li
     """Exactly `count` records, which must fill `data` from `start` to its end."""
     cursor = _Cursor(data, start)
     records = []
-    headers_left = _MAX_HEADERS
+    headers_left, farthest = _MAX_HEADERS, _FARTHEST_TIMESTAMP
     for _ in range(count):
         size = cursor.varint(5)
         begin = cursor.position
         cursor.position += 1  # attributes, unused
         record = WireRecord.__new__(WireRecord)
         delta = cursor.varint(10)
-        if not (-(2**62) < delta < 2**62 and -(2**62) < base_timestamp < 2**62):
+        if not (-farthest < delta < farthest and -farthest < base_timestamp < farthest):
             raise Malformed("a record's timestamp is out of range")
         record.timestamp = base_timestamp + delta
         cursor.varint(5)  # offset delta

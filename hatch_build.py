@@ -1,0 +1,62 @@
+"""Compiles each module that has a .pxd beside it. Without a C compiler they stay plain Python."""
+
+import os
+import shutil
+import sysconfig
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+_DIRECTIVES = {
+    "language_level": 3,
+    "annotation_typing": False,
+    "boundscheck": False,
+    "wraparound": False,
+}
+
+
+class CompileHotLoops(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        self._folder = tempfile.mkdtemp()
+        root = Path(self.root, "gateway")
+        suffix = sysconfig.get_config_var("EXT_SUFFIX")
+        for types in root.rglob("*.pxd"):
+            in_place = types.with_suffix(suffix)
+            if version == "editable":
+                in_place.unlink(missing_ok=True)
+            if os.environ.get("DQGATE_PURE_PYTHON"):
+                continue
+            try:
+                built = _compile(root, types.with_suffix(".py"), self._folder)
+            except Exception as error:
+                self.app.display_warning(f"{types.stem}.py stays plain Python: {error}")
+                continue
+            if version == "editable":
+                shutil.copy(built, in_place)
+            else:
+                build_data["force_include"][built] = str(in_place.relative_to(root))
+                build_data.update(pure_python=False, infer_tag=True)
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        shutil.rmtree(self._folder)
+
+
+def _compile(root: Path, source: Path, folder: str) -> str:
+    from Cython.Build import cythonize
+    from setuptools import Distribution, Extension
+
+    name = ".".join(source.relative_to(root).with_suffix("").parts)
+    extensions = cythonize(
+        [Extension(name, [str(source)], extra_compile_args=["-O2", "-g0"])],
+        build_dir=folder,
+        include_path=[str(root)],
+        compiler_directives=_DIRECTIVES,
+        quiet=True,
+    )
+    command = Distribution({"ext_modules": extensions}).get_command_obj("build_ext")
+    command.build_lib = command.build_temp = folder
+    command.ensure_finalized()
+    command.run()
+    return command.get_ext_fullpath(name)
