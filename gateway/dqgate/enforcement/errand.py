@@ -11,6 +11,7 @@ from dqgate.enforcement.dead_letters import DeadLetters
 from dqgate.enforcement.producers import Producers
 from dqgate.enforcement.sender import Sender
 from dqgate.enforcement.unpacking import Allowance
+from dqgate.formats.registry.budget import renew_fetch_budget
 from dqgate.plugin import Unavailable
 from dqgate.protocol.produce import ProduceRequest
 
@@ -54,3 +55,4 @@ class Errand:
                 if isinstance(error, Refused) or monotonic() >= self.patient_until:
                     raise
             await asyncio.sleep(_RETRY_PAUSE_S)
+            renew_fetch_budget()

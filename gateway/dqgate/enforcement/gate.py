@@ -14,6 +14,7 @@ from dqgate.enforcement.passage import Passage
 from dqgate.enforcement.producers import Producers
 from dqgate.enforcement.sender import Sender
 from dqgate.enforcement.unpacking import Allowance, Unpacker
+from dqgate.formats.registry.budget import renew_fetch_budget
 from dqgate.plugin import Action
 from dqgate.protocol.addresses import Advertise
 from dqgate.protocol.errors import TRY_AGAIN, Code
@@ -108,6 +109,7 @@ class Gate:
         rules = self._rules()
         patient_until = 0 if request.acks else arrived + self._patience_s
         allowance = Allowance(self._unpacker)
+        renew_fetch_budget()
         errand = Errand(
             request, sender, self._producers, self._dead_letters, allowance, patient_until
         )

@@ -88,11 +88,11 @@ async def test_the_batches_of_a_request_share_a_budget(registry, monkeypatch):
     monkeypatch.setattr(budget, "MAX_FETCHES", 2)
     records = [frame(schema_id, ADULT) for schema_id in ids(registry, 3)]
     async with rule(registry.url) as judged:
-        with budget.one_request():
-            outcomes = [await judged.outcomes(record) for record in records]
-            assert outcomes == [["valid"], ["valid"], ["unjudged"]]
-            budget.renew()
-            assert await judged.outcomes(records[2]) == ["valid"]
+        budget.renew_fetch_budget()
+        outcomes = [await judged.outcomes(record) for record in records]
+        assert outcomes == [["valid"], ["valid"], ["unjudged"]]
+        budget.renew_fetch_budget()
+        assert await judged.outcomes(records[2]) == ["valid"]
 
 
 @pytest.mark.parametrize("status", [500, 503, 429, 401, 403, 404, 302, None])

@@ -1,7 +1,5 @@
 """A bound on the fetches that one Produce request can cause."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -26,20 +24,9 @@ class Budget:
 _current: ContextVar[Budget | None] = ContextVar("budget", default=None)
 
 
-@contextmanager
-def one_request() -> Iterator[None]:
-    """Every batch that is judged in here, or in a task started here, shares one budget."""
-    token = _current.set(Budget())
-    try:
-        yield
-    finally:
-        _current.reset(token)
-
-
-def renew() -> None:
-    """Start afresh, when the gateway retries a request on behalf of its producer."""
-    if _current.get():
-        _current.set(Budget())
+def renew_fetch_budget() -> None:
+    """From now on, what this task judges shares one budget, as do the tasks that it starts."""
+    _current.set(Budget())
 
 
 def current_budget() -> Budget:
