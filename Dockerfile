@@ -1,0 +1,15 @@
+FROM python:3.11-slim AS build
+WORKDIR /source
+COPY pyproject.toml README.md ./
+COPY gateway gateway
+COPY plugins plugins
+RUN python -m venv /opt/dqgate && /opt/dqgate/bin/pip install --no-cache-dir .
+
+FROM python:3.11-slim
+COPY --from=build /opt/dqgate /opt/dqgate
+ENV PATH=/opt/dqgate/bin:$PATH
+# A number, so that Kubernetes can verify runAsNonRoot.
+USER 10001:10001
+EXPOSE 6969 8888
+ENTRYPOINT ["dqgate"]
+CMD ["--help"]
