@@ -22,6 +22,13 @@ groups:
         annotations:
           summary: "The {{ $labels.step }} step keeps failing on {{ $labels.instance }}. See its log."
 
+      - alert: DqgateDeadLetterFailures
+        expr: sum by (topic) (rate(dqgate_dead_letter_failures_total[5m])) > 0
+        for: 6m
+        labels: {severity: warning}
+        annotations:
+          summary: "Dead letters can't be written to {{ $labels.topic }}."
+
       - alert: DqgateUnjudgedRecords
         expr: sum by (topic, rule) (rate(dqgate_records_total{outcome="unjudged"}[5m])) > 0
         for: 6m
