@@ -111,7 +111,7 @@ class _Supervisor:
             with theirs:
                 process = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-m", __name__),
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     env={**os.environ, _METRICS_FOLDER: self._metrics_folder},
                 )
             self._running.add(process)
