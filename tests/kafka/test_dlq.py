@@ -2,18 +2,21 @@
 
 import json
 import signal
-import subprocess
-import sys
 from dataclasses import dataclass
 
 import pytest
 from confluent_kafka import Producer
 
+from dqgate.dlq import replay
+from dqgate.dlq.sender import Sender
+from dqgate.plugin import NewRecord
+from dqgate.protocol.batches import BatchHeader, build
 from tests.dlq.samples import stored_letters
 from tests.support.command import dqgate
 from tests.support.gateway import sql_rule
 from tests.support.kafka import unique
 from tests.support.ports import HOST, PortBlock
+from tests.support.raw import RawClient
 from tests.support.waiting import wait_until
 
 WHOLE, ONLY, AUDIT = "BLOCK_WHOLE_BATCH", "BLOCK_ONLY_INVALID_RECORDS", "AUDIT_LOG_ONLY"
@@ -213,15 +216,16 @@ def test_a_gateway_that_is_down_leaves_every_letter_due(scene, tmp_path):
     assert scene.replay() == (0, {"delivered": 1})
 
 
-def test_an_interrupted_replay_goes_on_where_it_stopped(scene):
-    ages = list(range(1200))
-    scene.plant(*((b'{"age": %d}' % age, {}) for age in ages))
-    command = ["dlq", "replay", scene.letters, "--gateway", scene.gateway.bootstrap]
-    with subprocess.Popen([sys.executable, "-m", "dqgate", *command]) as first:
-        wait_until(lambda: sum(scene.kafka.end_offsets(scene.topic)), "the first record")
-        first.send_signal(signal.SIGINT)
-    assert scene.replay()[0] == 0
-    assert scene.ages() == ages
+def test_an_interrupted_replay_finishes_its_round_and_the_next_goes_on(scene, monkeypatch):
+    scene.require("age > 0")
+    scene.plant(*((b'{"age": %d}' % age, {}) for age in (1, 0, 2, 3, 0, 4, 5, 6)))
+    monkeypatch.setattr(replay, "_ROUND_LETTERS", 3)
+    send = Sender.send
+    with monkeypatch.context() as patch:
+        patch.setattr(Sender, "send", lambda *a: (signal.raise_signal(signal.SIGINT), send(*a)))
+        assert scene.replay() == (130, {"delivered": 2, "still_invalid": 1})
+    assert scene.replay() == (1, {"delivered": 4, "still_invalid": 2, "already_replayed": 3})
+    assert scene.ages() == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_replay_on_a_secured_cluster_needs_only_the_documented_rights(
@@ -242,3 +246,11 @@ def test_a_replay_on_a_secured_cluster_needs_only_the_documented_rights(
     brokers = ("--bootstrap", secured.address(0, "SASL"), "--config", tmp_path / "brokers")
     assert scene.replay(*brokers, "--gateway-config", tmp_path / "gateway") == (0, {"delivered": 1})
     assert scene.ages() == [30]
+
+
+def test_a_letter_whose_headers_cannot_be_read_holds_up_no_other(scene):
+    odd = build([NewRecord(None, b"odd", [("\udcff", b"")], STAMP)], BatchHeader())
+    with RawClient.to_leader(scene.kafka.bootstrap, scene.letters) as client:
+        client.produce(scene.letters, odd)
+    scene.plant((b'{"age": 30}', {}))
+    assert scene.replay("--to-topic", scene.topic) == (0, {"delivered": 1, "unreadable": 1})

@@ -21,7 +21,7 @@ from dqgate.dlq.letters import Filter, Letter, digest, open_letter
 from dqgate.dlq.sender import Parcel, Sender
 from dqgate.trial.topics import Span, TopicReader
 
-_ROUND_LETTERS = 500
+_ROUND_LETTERS = 200
 _ROUND_BYTES = 8 << 20
 
 
@@ -37,6 +37,7 @@ class Fate(enum.Enum):
     FORWARDED = "skipped: their records were forwarded anyway (--include-forwarded)"
     MASKED = "skipped: masked (--include-masked)"
     NO_TOPIC = "skipped: no headers say where they belong (--to-topic)"
+    UNREADABLE = "skipped: the name of a header isn't UTF-8"
     FILTERED = "left out by the filters"
 
 
@@ -65,6 +66,8 @@ def due(
         topic = choices.to_topic or letter.topic
         if not choices.filter.accepts(letter):
             tally.fates[Fate.FILTERED] += 1
+        elif letter.record.unreadable:
+            tally.fates[Fate.UNREADABLE] += 1
         elif topic is None:
             tally.fates[Fate.NO_TOPIC] += 1
         elif letter.forwarded and not choices.include_forwarded:

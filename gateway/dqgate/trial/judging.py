@@ -26,7 +26,7 @@ _PREVIEW_BYTES = 400
 
 class Failure(NamedTuple):
     rule: str
-    """Empty for a line that gave no record."""
+    """Empty for a record that couldn't be read."""
     reason: Reason
 
     def __str__(self) -> str:
@@ -109,7 +109,7 @@ class Trial:
         partitions: dict[tuple[str, int], list[int]] = defaultdict(list)
         for index, record in enumerate(records):
             if record.unreadable or record.topic is None:
-                reason = Reason("the line is a record", record.unreadable)
+                reason = Reason("the record can be read", record.unreadable)
                 results[index].failures.append(Failure("", reason))
             else:
                 partitions[record.topic, record.partition].append(index)

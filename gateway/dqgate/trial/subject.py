@@ -14,7 +14,8 @@ class Subject:
         self._rules = rules
         self._username = username
         # A plugin that guards topics by name lists them; one that takes a pattern can't.
-        self._named = sorted({t for r in rules.rules for t in getattr(r.plugin, "topics", ())})
+        named = {topic for rule in rules.rules for topic in getattr(rule.plugin, "topics", ())}
+        self._named: list[str] = sorted(named)
         self._stand_in: str | None = None
         if not self._in_scope():
             raise ConfigError(

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator
+from operator import methodcaller
 from typing import Any, Self
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[attr-defined]
 
 from dqgate.cluster.security import librdkafka_settings
 from dqgate.config.problems import nearest
@@ -20,6 +21,10 @@ _POLL_RECORDS = 1000
 _POLL_S = 0.02
 _PATIENCE = 3
 """How many of the configured timeouts may pass with nothing read. A leader may be changing."""
+
+# For a name that isn't UTF-8, the library sets an exception yet returns a result. A plain method
+# call stops checking for that once the interpreter has specialised it, and this one doesn't.
+_headers_of = methodcaller("headers")
 
 
 class NoSuchTopic(ConfigError):
@@ -106,7 +111,7 @@ class TopicReader:
         """None if the cluster won't say."""
         admin = AdminClient(client_settings(self._settings))
         admin.poll(0)
-        resource = ConfigResource(ResourceType.TOPIC, self.topic)
+        resource = ConfigResource("topic", self.topic)
         try:
             answer = admin.describe_configs([resource], request_timeout=self._timeout_s)
             return "compact" in answer[resource].result()["cleanup.policy"].value
@@ -125,14 +130,19 @@ class TopicReader:
             left[partition] = rest
         if error or offset not in wanted:
             return None
+        try:
+            headers, unreadable = _headers_of(message) or (), ""
+        except (SystemError, UnicodeError):
+            headers, unreadable = (), "the name of a header isn't UTF-8"
         return StoredRecord(
             key=message.key(),
             value=message.value(),
-            headers=message.headers() or (),  # type: ignore[arg-type]
+            headers=headers,
             timestamp=message.timestamp()[1],
             topic=self.topic,
             partition=partition,
             offset=offset,
+            unreadable=unreadable,
         )
 
     def _offsets(self, partition: int) -> range:
