@@ -85,18 +85,32 @@ def run(*command, cwd):
     return done.stdout
 
 
+def copy_of_the_project(folder, names):
+    folder.mkdir()
+    for name in names:
+        if (ROOT / name).is_dir():
+            caches = shutil.ignore_patterns("__pycache__", "node_modules")
+            shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=caches)
+        else:
+            shutil.copy(ROOT / name, folder / name)
+
+
 def a_wheel(folder):
-    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=ROOT)
-    [wheel] = folder.glob("*.whl")
+    """Built from only what the Dockerfile copies, which shows that to be enough."""
+    lines = re.findall(r"^COPY (?!--)(.+) \S+$", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
+    names = " ".join(lines).split()
+    assert {f"!{name}" for name in names} <= set((ROOT / ".dockerignore").read_text().split())
+    copy_of_the_project(folder, names)
+    run(find_uv_bin(), "build", "--wheel", "--python", sys.executable, cwd=folder)
+    [wheel] = folder.glob("dist/*.whl")
     return wheel
 
 
 def a_git_url(folder):
     """Of a repository of the working tree, so that changes are tested before they are committed."""
     require("git")
-    folder.mkdir()
-    for name in "pyproject.toml", "README.md", ".gitignore", "gateway", "plugins":
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
+    visible = [path.name for path in ROOT.iterdir() if not path.name.startswith(".")]
+    copy_of_the_project(folder, [".gitignore", *visible])
     author = ("-c", "user.name=test", "-c", "user.email=test@example.com")
     for command in ("init",), ("add", "."), ("commit", "--no-gpg-sign", "--no-verify", "-mtest"):
         run("git", *author, *command, cwd=folder)

@@ -52,8 +52,9 @@ def conclude(out: Console, stage: Stage, *, keep: bool) -> None:
             "guard a cluster": "dqgate run --bootstrap HOST:PORT --plugins PLUGIN",
         }
     out.print(f"\n{heading}", style="bold cyan")
+    width = max(map(len, lines))
     for label, value in lines.items():
-        out.print(Text.assemble(f"   {label:<22}", (value, "bold")), soft_wrap=True)
+        out.print(Text.assemble(f"   {label:<{width}}  ", (value, "bold")), soft_wrap=True)
 
 
 def _in_rows(journeys: Sequence[Journey]) -> Table:
