@@ -89,7 +89,7 @@ def copy_of_the_project(folder, names):
     folder.mkdir()
     for name in names:
         if (ROOT / name).is_dir():
-            caches = shutil.ignore_patterns("__pycache__", "node_modules")
+            caches = shutil.ignore_patterns("__pycache__", "node_modules", "*.so")
             shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=caches)
         else:
             shutil.copy(ROOT / name, folder / name)
@@ -117,8 +117,9 @@ def a_git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [a_wheel, a_git_url])
-def test_an_installed_copy_runs_the_demo_in_any_folder(tmp_path, source):
+@pytest.mark.parametrize(("source", "pure_python"), [(a_wheel, ""), (a_git_url, "1")])
+def test_an_installed_copy_runs_the_demo_in_any_folder(tmp_path, monkeypatch, source, pure_python):
+    monkeypatch.setenv("DQGATE_PURE_PYTHON", pure_python)
     uv, environment = find_uv_bin(), tmp_path / "environment"
     run(uv, "venv", "--python", sys.executable, environment, cwd=tmp_path)
     python = environment / "bin" / "python"
