@@ -126,6 +126,11 @@ class Stream:
         """Whether the broker holds this batch, or a later one."""
         return self._stored_from(self._overlap(sent)[0], sent, tip)
 
+    def differs(self, sent: Sent) -> bool:
+        """Whether other records are known to have been sent under the same sequence numbers."""
+        known = self._same_range(self._overlap(sent)[0], sent)
+        return known is not None and known.sent.digest() not in (b"", sent.digest())
+
     def admit(self, sent: Sent, claim: Claim, tip: Tip | None = None) -> Ruling:
         """Decide on a batch. `tip` is None where it wasn't needed, or the broker won't say."""
         start, stop = self._overlap(sent)
@@ -188,7 +193,7 @@ class Stream:
             return Code.OUT_OF_ORDER_SEQUENCE_NUMBER
         # On another connection, the failed batch may have gone through another gateway since.
         if any(map(sent.follows, self._holds)):
-            missing = tip is not None and ahead(self._first(start, sent), tip.sequence) > 1
+            missing = self._gap(start, sent, tip, unanswered=True)
             if self.follows_failure(sent) or (missing and not self._vouching(start, sent)):
                 return Code.OUT_OF_ORDER_SEQUENCE_NUMBER
         return Code.NONE
@@ -249,7 +254,7 @@ class Stream:
         holds_epoch = tip.epoch == sent.epoch and tip.sequence >= 0
         return holds_epoch and ahead(tip.sequence, self._first(start, sent)) >= 0
 
-    def _gap(self, start: int, sent: Sent, tip: Tip | None) -> bool:
+    def _gap(self, start: int, sent: Sent, tip: Tip | None, *, unanswered: bool = False) -> bool:
         """Whether the broker still lacks an earlier batch."""
         if tip is None:
             return False
@@ -257,7 +262,7 @@ class Stream:
         if tip.epoch == sent.epoch:
             return ahead(first, tip.sequence) > 1
         # A broker that has forgotten a producer takes any sequence number from it.
-        unanswered = any(e.connection >= 0 and not e.stored for e in self._entries[:start])
+        unanswered |= any(e.connection >= 0 and not e.stored for e in self._entries[:start])
         return first != 0 and (tip.epoch >= 0 or unanswered)
 
     def _keep(self, start: int, stop: int, sent: Sent) -> Entry:
@@ -272,7 +277,7 @@ class Stream:
     def _resend(self, start: int, stop: int, sent: Sent, claim: Claim, tip: Tip | None) -> Ruling:
         """The rules now judge a stored batch differently, which can no longer matter."""
         known = self._same_range(start, sent)
-        if known is None and stop > start:
+        if known is None and any(entry.drops.count for entry in self._entries[start:stop]):
             return Ruling(Code.OUT_OF_ORDER_SEQUENCE_NUMBER)
         drops = known.drops if known else NOTHING
         if tip is not None and _honours(drops, claim):
