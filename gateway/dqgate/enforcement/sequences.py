@@ -82,6 +82,9 @@ class Stream:
                 recalled = Sent(-1, newer.epoch, made.base, made.count, None, made.digest)
                 shift = self._shift_at(len(self._entries))
                 self._entries.append(Entry(recalled, made.drops, shift))
+            # The broker will never show that a wholly dropped batch went through elsewhere.
+            done = {made.base for made in newer.decisions if made.drops.count == made.count}
+            self._holds = [hold for hold in self._holds if hold.base not in done]
         if sent.epoch > self._epoch:
             self._reset(sent.epoch, None, 0)
             self.unsaved = False
