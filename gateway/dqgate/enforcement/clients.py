@@ -7,7 +7,7 @@ import enum
 from dataclasses import replace
 
 from dqgate.protocol.batches import BatchHeader
-from dqgate.protocol.errors import Code
+from dqgate.protocol.errors import TRY_AGAIN, Code
 from dqgate.protocol.produce import Answer
 
 
@@ -30,6 +30,15 @@ class Client(enum.Enum):
             software, cls.OTHER
         )
 
+    @classmethod
+    def unintroduced(cls, produce_version: int) -> "Client":
+        """For a connection that produces without having sent ApiVersions.
+
+        kafkajs asks only its first broker, and its highest Produce is v7. What is done for it
+        harms no other client.
+        """
+        return cls.KAFKAJS if produce_version == 7 else cls.OTHER
+
     def skips_rejected(self, transactional: bool) -> bool:
         """Whether it goes on after a rejected batch as if that had been stored.
 
@@ -44,6 +53,22 @@ class Client(enum.Enum):
     def rewinds_whole_request(self) -> bool:
         """If so, storing part of a failed request would lose those partitions' next batch."""
         return self is Client.KAFKAJS
+
+    @property
+    def reuses_sequences(self) -> bool:
+        """Whether it may give a stored batch's sequence numbers to other records.
+
+        kafkajs does if it misses one leader's response while another leader rejects a batch.
+        The broker would take the new batch for a retry, and acknowledge it unstored.
+        """
+        return self is Client.KAFKAJS
+
+    def postpone(self, answer: Answer) -> Answer:
+        """What to say of a batch that only has to wait for an earlier one."""
+        if self is Client.LIBRDKAFKA:
+            # Any OUT_OF_ORDER_SEQUENCE_NUMBER makes it bump its epoch, which aborts a transaction.
+            return replace(answer, error=TRY_AGAIN)
+        return answer
 
     def phrase(self, rejection: Answer, batch: BatchHeader) -> Answer:
         """A rejection in the form that this client reports well, and survives."""

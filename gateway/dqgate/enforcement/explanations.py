@@ -20,6 +20,10 @@ POLICY_MESSAGE = (
 ACKNOWLEDGED = Answer()
 OUT_OF_ORDER = Answer(Code.OUT_OF_ORDER_SEQUENCE_NUMBER, "An earlier batch isn't stored.")
 REJECTED_BEFORE = Answer(Code.POLICY_VIOLATION, f"{POLICY_MESSAGE} It was rejected before.")
+REUSED = Answer(
+    Code.OUT_OF_ORDER_SEQUENCE_NUMBER,
+    "Other records are stored under these sequence numbers. Start a new producer.",
+)
 OWN_TOPIC = Answer(Code.TOPIC_AUTHORIZATION_FAILED, "Only dqgate itself writes to this topic.")
 
 _IN_MESSAGE = 3

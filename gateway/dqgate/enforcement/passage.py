@@ -115,6 +115,8 @@ class Passage:
             stored &= final and entry is not None and self.failed == entry.drops.rejected
         if self._producer is not None and entry is not None:
             self._producer.stream.resolve(entry, stored)
+        if self.answer is OUT_OF_ORDER:
+            self.answer = self._errand.sender.client.postpone(OUT_OF_ORDER)
 
     async def _find_producer(self) -> None:
         errand, header = self._errand, self.header
@@ -184,9 +186,18 @@ class Passage:
 
     async def _place(self, producer: Producer) -> None:
         errand, sent, claim = self._errand, self._sent, self._claim()
-        needs_tip = producer.stream.needs_tip(sent, claim)
+        # Asking for the digest now keeps it for a later batch to be compared with.
+        reused = (
+            errand.sender.client.reuses_sequences
+            and sent.digest()
+            and producer.stream.differs(sent)
+        )
+        needs_tip = reused or producer.stream.needs_tip(sent, claim)
         tip = await errand.producers.tip(producer) if needs_tip else None
         if tip is not None and producer.stream.is_stored(sent, tip):
+            if reused:
+                self._producer = None
+                raise _Failure(explanations.REUSED)
             # Another gateway may have stored it only now. If so, it journaled its drops first.
             await errand.producers.journal.catch_up()
             await errand.producers.resume(producer, sent)
