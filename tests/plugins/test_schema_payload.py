@@ -207,3 +207,29 @@ async def test_cel_rules_are_warned_of_once(registry, schema, kind, more, body):
         for _ in range(2):
             assert await judged.outcomes(record) == ["valid"]
         assert judged.warnings == ["schema 1 has CEL rules, which aren't enforced"]
+
+
+STRINGS = {"items": {"type": "string"}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "length", "count", "detail"),
+    [
+        (STRINGS, 100, 20, "[0]: 1 is not of type"),
+        (STRINGS, 100_000, 1, "[0]: 1 is not of type"),
+        ({"oneOf": [{"type": "null"}, STRINGS]}, 100_000, 1, "too large to say where"),
+    ],
+)
+async def test_a_value_full_of_errors_is_explained_in_part(registry, schema, length, count, detail):
+    record = frame(registry.add(schema, "JSON"), json.dumps([1] * length).encode())
+    async with validating(registry) as judged:
+        reasons = await judged.reasons(record)
+    assert len(reasons) == count
+    assert detail in reasons[0]
+
+
+@pytest.mark.parametrize("body", [b"9" * 5000, b"[" * 256 + b"1" + b"]" * 256, b"1e999999999"])
+async def test_extreme_json_gets_a_verdict(registry, body):
+    schema = {"type": "array", "items": {"$ref": "#"}, "maxItems": 0}
+    async with validating(registry) as judged:
+        assert await judged.outcomes(frame(registry.add(schema, "JSON"), body)) == ["invalid"]

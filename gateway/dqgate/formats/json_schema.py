@@ -27,6 +27,12 @@ _DRAFTS: dict[str, Any] = {
 }
 _BRANCHING = ("allOf", "anyOf", "oneOf")
 _ADDING_FIELDS = ("patternProperties", "if", "dependencies", "dependentSchemas", "$dynamicRef")
+# The library lists every error before it gives the first, at several microseconds each. Asked for
+# one error only, it still lists all those under the branches of an anyOf or a oneOf.
+_FULLY_EXPLAINED_BYTES = 2 << 10
+_EXPLAINED_BYTES = 64 << 10
+_CannotQuote = ValueError
+"""What it raises in place of an error about a very deep value or a very long number."""
 _read_whole = JsonReader(WHOLE).read
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -43,6 +49,8 @@ class JsonSchema(Schema, Codec):
         except Undecodable as error:
             raise BadSchema(f"it {error}") from None
         self.has_rules = mentions_rules([self._root, self._references])
+        texts = (source.text, *source.references.values())
+        self._has_alternatives = any('"anyOf"' in text or '"oneOf"' in text for text in texts)
 
     def locate(self, frame: Frame) -> tuple[Codec, int]:
         return self, frame.start
@@ -72,20 +80,34 @@ class JsonSchema(Schema, Codec):
             return body
         try:
             rewritten = _encode(value)
-            # What the producer already got wrong is not the edit's doing.
-            known = {_identity(error) for error in self._errors(original)}
-            errors = self._errors(self.decode(rewritten))
+            if self._is_valid(value := self.decode(rewritten)):
+                return rewritten
         except (BadSchema, Undecodable, UnicodeError) as error:
             cause = "the text is not valid Unicode" if isinstance(error, UnicodeError) else error
             raise DoesNotFit.at("", str(cause)) from None
-        for problem in errors:
-            if _identity(problem) not in known:
-                # The instance's path could hold a key of a map, which is data.
-                raise DoesNotFit.at("", f"it would break {_pointer(problem.schema_path)}")
-        return rewritten
+        if max(len(body), len(rewritten)) <= _EXPLAINED_BYTES:
+            with suppress(_CannotQuote):
+                # What the producer already got wrong is not the edit's doing.
+                known = set(map(_identity, self._validator.iter_errors(original)))
+                for problem in self._validator.iter_errors(value):
+                    if _identity(problem) not in known:
+                        # The instance's path could hold a key of a map, which is data.
+                        raise DoesNotFit.at("", f"it would break {_pointer(problem.schema_path)}")
+                return rewritten
+        raise DoesNotFit.at("", "it would not be valid")
 
     def check(self, body: bytes) -> list[Reason]:
-        return list(map(_reason, self._errors(self.decode(body), MAX_REASONS)))
+        if self._is_valid(value := self.decode(body)):
+            return []
+        with suppress(_CannotQuote):
+            if len(body) <= _FULLY_EXPLAINED_BYTES:
+                return list(map(_reason, islice(self._validator.iter_errors(value), MAX_REASONS)))
+            if len(body) <= _EXPLAINED_BYTES or not self._has_alternatives:
+                try:
+                    self._validator.validate(value)
+                except jsonschema_rs.ValidationError as error:
+                    return [_reason(error)]
+        return [Reason("the schema's #", "the value is invalid, and too large to say where", ())]
 
     def fields_at(self, path: Path) -> Collection[str] | None:
         schemas = self._alternatives([self._root])
@@ -122,14 +144,11 @@ class JsonSchema(Schema, Codec):
             return target
         return {"additionalProperties": True}
 
-    def _errors(self, value: Value, most: int | None = None) -> list[Any]:
-        validator = self._validator
-        if isinstance(validator, str):
-            raise BadSchema(validator)
+    def _is_valid(self, value: Value) -> bool:
+        if isinstance(self._validator, str):
+            raise BadSchema(self._validator)
         try:
-            if validator.is_valid(value):
-                return []
-            return list(islice(validator.iter_errors(value), most))
+            return bool(self._validator.is_valid(value))
         except ValueError:
             raise Undecodable("is nested too deeply or holds too large a number") from None
 
