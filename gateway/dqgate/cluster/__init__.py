@@ -5,7 +5,7 @@ Every call keeps trying for `kafka.timeoutMs`, then raises `Unavailable`. This p
 """
 
 from dqgate.cluster.client import Cluster, NewTopic, Refused
-from dqgate.cluster.connections import LoginFailed
+from dqgate.cluster.tokens import LoginFailed
 from dqgate.cluster.topic_log import TopicLog
 from dqgate.cluster.writer import TopicWriter
 

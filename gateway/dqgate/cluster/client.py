@@ -10,8 +10,9 @@ import structlog
 from aiokafka.errors import for_code
 from aiokafka.protocol.metadata import MetadataRequest
 
-from dqgate.cluster.connections import CONNECT_TIMEOUT_S, Connections, LoginFailed, Unsupported
+from dqgate.cluster.connections import CONNECT_TIMEOUT_S, Connections, Unsupported
 from dqgate.cluster.requests import CreateTopic, DescribeProducers
+from dqgate.cluster.tokens import LoginFailed
 from dqgate.config.settings import KafkaSettings
 from dqgate.plugin import Unavailable
 from dqgate.protocol.addresses import Address
@@ -78,7 +79,7 @@ class Cluster:
                     raise Unavailable(f"partition {partition} of {topic} has no leader")
                 response = await self._connections.send(address, request, topic if new else "")
                 _name, [result] = response.topics[0]
-                _check(result[1], topic)
+                _check(result[1], topic, "WRITE" if new else "READ")
             except BaseException:
                 self._leaders.pop(topic, None)
                 raise
@@ -138,12 +139,14 @@ class Cluster:
         self._controller = response.controller_id
         return response
 
-    async def _look_up(self, topic: str, **options: Any) -> dict[int, int] | None:
+    async def _look_up(
+        self, topic: str, right: str = "READ", **options: Any
+    ) -> dict[int, int] | None:
         """Each partition's leader, or None if there is no such topic."""
         [(error, _name, _internal, partitions)] = (await self._metadata([topic], **options)).topics
         if error == Code.UNKNOWN_TOPIC_OR_PARTITION:
             return None
-        _check(error, topic)
+        _check(error, topic, right)
         if len(self._leaders) >= _REMEMBERED_TOPICS:
             self._leaders.clear()
         leaders = self._leaders[topic] = {index: leader for _, index, leader, *_ in partitions}
@@ -159,7 +162,7 @@ class Cluster:
         return False
 
     async def _find(self, topic: str, new: NewTopic | None) -> dict[int, int]:
-        if leaders := await self._look_up(topic):
+        if leaders := await self._look_up(topic, "WRITE" if new else "READ"):
             return leaders
         if new is not None:
             await self._create(topic, new)
@@ -178,12 +181,16 @@ class Cluster:
             return
         [(_name, error, message)] = response.topic_errors
         if error != Code.TOPIC_ALREADY_EXISTS:
-            _check(error, topic, f" when asked to create it ({message})")
+            _check(error, topic, "CREATE", f" when asked to create it ({message})")
             log.info("created a topic", topic=topic)
 
 
-def _check(code: int, topic: str, detail: str = "") -> None:
+def _check(code: int, topic: str, right: str, detail: str = "") -> None:
+    """`right` is the ACL operation that the work in hand needs."""
     if code:
         name = getattr(for_code(code), "message", None) or "an error"
         message = f"the broker answered {name} ({code}) for the topic {topic}{detail}"
+        if code == Code.TOPIC_AUTHORIZATION_FAILED:
+            message += f"; grant the gateway's user {right} on it"
+            message += ", or create it beforehand" if right == "CREATE" else ""
         raise Refused(message, code) if code in FOR_GOOD else Unavailable(message)

@@ -3,32 +3,70 @@
 import asyncio
 import ssl
 from collections import defaultdict
+from math import inf
+from time import monotonic
 from typing import Any
 
 from aiokafka import errors
-from aiokafka.conn import create_conn
+from aiokafka.conn import AIOKafkaConnection
+from aiokafka.protocol.admin import SaslAuthenticateRequest, SaslHandShakeRequest
 
-from dqgate.cluster.security import Tokens, broker_context
+from dqgate.cluster.security import broker_context
+from dqgate.cluster.tokens import LoginFailed, Tokens
 from dqgate.config.settings import KafkaSettings
 from dqgate.plugin import Unavailable
 from dqgate.protocol.addresses import Address
 
 CONNECT_TIMEOUT_S = 3.0
 _IDLE_MS = 240_000
-_LOGIN_ERRORS = (
-    ssl.SSLCertVerificationError,
-    errors.SaslAuthenticationFailed,
-    errors.UnsupportedSaslMechanismError,
-    errors.IllegalSaslStateError,
-)
-
-
-class LoginFailed(Unavailable):
-    """The broker refuses the gateway's login, or the gateway the broker's certificate."""
+_USED_SHARE_OF_SESSION = 0.8
+_HOST_NAME_MISMATCH = (62, 64)
+"""OpenSSL's verification codes, for a name and for an IP address."""
+_CERTIFICATE_ALERTS = ("CERTIFICATE", "UNKNOWN_CA")
 
 
 class Unsupported(Exception):
     """The broker doesn't serve this request."""
+
+
+class _Refusal(Exception):
+    """Why the broker won't have the gateway's login."""
+
+
+class _Connection(AIOKafkaConnection):  # type: ignore[misc]
+    """aiokafka overlooks a session's lifetime, and takes a refused token for a login."""
+
+    good_until = inf
+    sent_login = has_served = False
+
+    def send(self, request: Any, expect_response: bool = True) -> Any:
+        response = super().send(request, expect_response)
+        if isinstance(request, SaslHandShakeRequest):
+            return self._check_handshake(response)
+        if isinstance(request, SaslAuthenticateRequest):
+            return self._check_login(response)
+        return response
+
+    async def _check_handshake(self, pending: Any) -> Any:
+        response = await pending
+        if response.error_code == errors.UnsupportedSaslMechanismError.errno:
+            offered = ", ".join(sorted(response.enabled_mechanisms))
+            raise _Refusal(f"it offers only {offered}; check kafka.saslMechanism")
+        if response.error_code:
+            raise _Refusal("that listener doesn't use SASL; check kafka.securityProtocol")
+        return response
+
+    async def _check_login(self, pending: Any) -> Any:
+        asked, self.sent_login = monotonic(), True
+        response = await pending
+        if response.error_code:
+            raise _Refusal(response.error_message or f"error {response.error_code}")
+        if self._sasl_mechanism == "OAUTHBEARER" and response.sasl_auth_bytes:
+            complaint = response.sasl_auth_bytes.decode(errors="replace")
+            raise _Refusal(f"it refuses the token from kafka.oauth: {complaint}")
+        if lifetime_ms := getattr(response, "session_lifetime_ms", 0):
+            self.good_until = asked + _USED_SHARE_OF_SESSION * lifetime_ms / 1000
+        return response
 
 
 class Connections:
@@ -38,6 +76,10 @@ class Connections:
     """
 
     def __init__(self, kafka: KafkaSettings) -> None:
+        self._kafka = kafka
+        self._tokens = None
+        if kafka.oauth and kafka.sasl_mechanism == "OAUTHBEARER":
+            self._tokens = Tokens(kafka.oauth)
         self._options = {
             "client_id": "dqgate",
             "request_timeout_ms": kafka.timeout_ms,
@@ -50,9 +92,10 @@ class Connections:
                 "sasl_mechanism": kafka.sasl_mechanism,
                 "sasl_plain_username": kafka.username,
                 "sasl_plain_password": kafka.password and kafka.password.get_secret_value(),
-                "sasl_oauth_token_provider": kafka.oauth and Tokens(kafka.oauth),
+                "sasl_oauth_token_provider": self._tokens,
             }
-        self._open: dict[tuple[Address, str], Any] = {}
+        self._open: dict[tuple[Address, str], _Connection] = {}
+        self._retiring: set[_Connection] = set()
         self._opening: defaultdict[tuple[Address, str], asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def send(self, address: Address, request: Any, lane: str = "") -> Any:
@@ -60,28 +103,89 @@ class Connections:
         connection = None
         try:
             connection = await self._connection(address, lane)
-            return await connection.send(request)
+            response = await connection.send(request)
         except (errors.IncompatibleBrokerVersion, NotImplementedError) as error:
             raise Unsupported from error
-        except _LOGIN_ERRORS as error:
+        except _Refusal as error:
+            if self._tokens is not None:
+                self._tokens.distrust()
             raise LoginFailed(f"the gateway can't log in to {address}: {error}") from error
         except (errors.KafkaError, OSError, asyncio.CancelledError) as error:
             if connection is not None:
                 connection.close()  # It may lead nowhere, which only a new one would show.
             if isinstance(error, asyncio.CancelledError):
                 raise
-            cause = str(error) or "no answer in time"
-            raise Unavailable(f"can't reach the broker at {address}: {cause}") from error
-
-    async def _connection(self, address: Address, lane: str) -> Any:
-        key = (address, lane)
-        async with self._opening[key]:
-            if key not in self._open or not self._open[key].connected():
-                async with asyncio.timeout(CONNECT_TIMEOUT_S):
-                    self._open[key] = await create_conn(*address, **self._options)
-            return self._open[key]
+            raise self._explain(error, address, connection) from error
+        connection.has_served = True
+        return response
 
     def close(self) -> None:
-        for connection in self._open.values():
+        for connection in (*self._open.values(), *self._retiring):
             connection.close()
         self._open.clear()
+        self._retiring.clear()
+
+    async def _connection(self, address: Address, lane: str) -> _Connection:
+        key = (address, lane)
+        async with self._opening[key]:
+            if key in self._open and monotonic() > self._open[key].good_until:
+                self._retire(self._open.pop(key))
+            if key not in self._open or not self._open[key].connected():
+                self._open[key] = await self._connect(address)
+            return self._open[key]
+
+    async def _connect(self, address: Address) -> _Connection:
+        if self._tokens is not None:
+            await self._tokens.token()  # So that a slow issuer isn't taken for a slow broker.
+        connection = _Connection(*address, **self._options)
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT_S):
+                await connection.connect()
+        except (ValueError, LookupError, AssertionError) as error:  # aiokafka's SASL checks
+            if not connection.sent_login:
+                raise
+            raise _Refusal("its answer doesn't prove that it knows the password") from error
+        return connection
+
+    def _retire(self, connection: _Connection) -> None:
+        """Its session is about to end. The requests in flight on it get their time."""
+
+        def close() -> None:
+            self._retiring.discard(connection)
+            connection.close()
+
+        self._retiring.add(connection)
+        asyncio.get_running_loop().call_later(self._kafka.timeout_ms / 1000, close)
+
+    def _explain(
+        self, error: Exception, address: Address, connection: _Connection | None
+    ) -> Unavailable:
+        cause = error.__cause__ if isinstance(error, errors.KafkaError) else error
+        if problem := _certificate_problem(cause):
+            return LoginFailed(f"the gateway can't log in to {address}: {problem}")
+        hung_up = isinstance(
+            error, errors.KafkaConnectionError | ConnectionResetError | ssl.SSLError
+        )
+        if hung_up and not (connection and connection.has_served):
+            # A broker that is stopping does the same, so this is no reason to give up.
+            return Unavailable(
+                f"the broker at {address} closed a new connection; if that lasts, check that its "
+                f"listener is {self._kafka.security_protocol} (kafka.securityProtocol), and "
+                "whether it needs a client certificate (kafka.certFile)"
+            )
+        detail = str(error) or "no answer in time"
+        return Unavailable(f"can't reach the broker at {address}: {detail}")
+
+
+def _certificate_problem(error: BaseException | None) -> str | None:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        found = error.verify_message.rstrip(".")
+        if error.verify_code in _HOST_NAME_MISMATCH:
+            remedy = "use a name that it lists, or set kafka.verifyHostname to false"
+            return f"its certificate is for another host ({found}); {remedy}"
+        return f"its certificate isn't trusted ({found}); check kafka.caFile"
+    if isinstance(error, ssl.SSLError):
+        alert = getattr(error, "reason", None) or ""
+        if "ALERT" in alert and any(word in alert for word in _CERTIFICATE_ALERTS):
+            return f"it wants a client certificate that it trusts ({alert}); check kafka.certFile"
+    return None

@@ -1,23 +1,14 @@
-"""TLS contexts and the gateway's own login."""
+"""TLS contexts, and the gateway's own login for librdkafka."""
 
-import asyncio
 import ssl
-import urllib.parse
-import urllib.request
-from base64 import b64encode
 from pathlib import Path
-from time import time
 from typing import Any
 
-import orjson
-from aiokafka.abc import AbstractTokenProvider
 from pydantic import SecretStr
 
-from dqgate.config.settings import KafkaSettings, ListenerTls, OAuth
-from dqgate.plugin import ConfigError, Unavailable
-
-_TOKEN_TIMEOUT_S = 10
-_TOKEN_LIFE_S = 300
+from dqgate.cluster.tokens import Tokens
+from dqgate.config.settings import KafkaSettings, ListenerTls
+from dqgate.plugin import ConfigError
 
 
 def listener_context(tls: ListenerTls) -> ssl.SSLContext:
@@ -63,46 +54,6 @@ def _load_identity(
             f"{under}.certFile: can't load {cert} with its key; both must be PEM and belong "
             f"together, and an encrypted key needs {under}.keyPassword ({error})"
         ) from error
-
-
-class Tokens(AbstractTokenProvider):  # type: ignore[misc]
-    """The gateway's OAUTHBEARER token. A file is read each time, since it may be rotated."""
-
-    def __init__(self, oauth: OAuth) -> None:
-        self._oauth = oauth
-        self._token = ""
-        self._renew_at = 0.0
-
-    async def token(self) -> str:
-        return (await asyncio.to_thread(self.current))[0]
-
-    def current(self) -> tuple[str, float]:
-        """The token, and when to ask again. This blocks."""
-        try:
-            if self._oauth.token_file:
-                return self._oauth.token_file.read_text().strip(), time() + _TOKEN_LIFE_S
-            if time() >= self._renew_at:
-                grant = self._request_grant()
-                self._token = grant["access_token"]
-                self._renew_at = time() + float(grant.get("expires_in", _TOKEN_LIFE_S)) / 2
-        except OSError as error:
-            raise Unavailable(f"can't get the gateway's OAuth token: {error}") from error
-        except (ValueError, LookupError, TypeError) as error:
-            raise Unavailable("kafka.oauth gave no readable access token") from error
-        return self._token, self._renew_at
-
-    def _request_grant(self) -> Any:
-        oauth = self._oauth
-        assert oauth.token_url and oauth.client_id and oauth.client_secret
-        form = {"grant_type": "client_credentials"}
-        if oauth.scope:
-            form["scope"] = oauth.scope
-        parts = (oauth.client_id, oauth.client_secret.get_secret_value())
-        login = b64encode(":".join(map(urllib.parse.quote_plus, parts)).encode()).decode()
-        request = urllib.request.Request(oauth.token_url, urllib.parse.urlencode(form).encode())
-        request.add_unredirected_header("Authorization", f"Basic {login}")
-        with urllib.request.urlopen(request, timeout=_TOKEN_TIMEOUT_S) as response:
-            return orjson.loads(response.read())
 
 
 def librdkafka_settings(kafka: KafkaSettings) -> dict[str, Any]:

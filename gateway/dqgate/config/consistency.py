@@ -60,6 +60,8 @@ def _login(kafka: KafkaSettings) -> Problems:
             yield ("kafka", "oauth"), "OAUTHBEARER needs either tokenFile or tokenUrl"
         elif oauth.token_url and not (oauth.client_id and oauth.client_secret):
             yield ("kafka", "oauth"), "tokenUrl needs clientId and clientSecret"
+        elif oauth.token_url and not oauth.token_url.lower().startswith(("https://", "http://")):
+            yield ("kafka", "oauth", "tokenUrl"), "should start with https://; a file is tokenFile"
     elif not (kafka.username and kafka.password):
         yield (
             ("kafka", "securityProtocol"),

@@ -179,8 +179,8 @@ class LiveRules:
         if isinstance(error := await self._poll_topic(), Refused):
             # Kafka refuses alike whether or not the topic exists, so it may hold rules.
             raise ConfigError(
-                f"can't read the rules topic {self._settings.rules_topic}: {error}; let the "
-                "gateway describe and read it, or set storedRules: false to use files alone"
+                f"can't read the rules topic {self._settings.rules_topic}: {error}, "
+                "or set storedRules: false to use files alone"
             )
         return not self.problems()["api"]
 
