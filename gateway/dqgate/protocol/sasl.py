@@ -1,11 +1,18 @@
-"""Follows a relayed SASL exchange, to learn the name that the broker accepted."""
+"""Follows a relayed SASL exchange, to learn the name that the broker accepted.
+
+Each message is read as Kafka reads it. Were the two to differ, a client could log in as one user
+and be judged as another, or as nobody.
+"""
 
 import base64
+from collections.abc import Iterable
 
 import orjson
 
 from dqgate.protocol.frames import request_body, response_body
+from dqgate.protocol.wire import INT64
 
+_LIFETIME_FROM = 1
 _FLEXIBLE_FROM = 2
 
 
@@ -15,49 +22,67 @@ class Login:
     def __init__(self, oauth_claim: str) -> None:
         self.username: str | None = None
         """Set only once the broker has accepted it."""
+        self.lifetime_ms = 0
+        """How long the broker honours that login. 0 is for as long as the connection lasts."""
         self._oauth_claim = oauth_claim
         self._mechanism = ""
-        self._claimed: str | None = None
-        self._step = 0
+        self._opening: bytes | None = None
 
     def handshake(self, request: bytes) -> None:
         self._mechanism = request_body(request, flexible=False).string() or ""
-        self._claimed = None
-        self._step = 0
+        self._opening = None
 
     def exchange(self, request: bytes, response: bytes, version: int) -> None:
         """Note one SaslAuthenticate round trip."""
         flexible = version >= _FLEXIBLE_FROM
-        self._step += 1
-        if self._step == 1:
-            self._claimed = self._name_in(bytes(request_body(request, flexible).blob() or b""))
+        message = bytes(request_body(request, flexible).blob() or b"")
         reply = response_body(response, flexible)
         error = reply.int16()
         reply.string()
-        token = bytes(reply.blob() or b"")
+        answer = bytes(reply.blob() or b"")
         if error:
-            self._mechanism, self._claimed = "", None
-        elif self._accepted(token):
-            self.username = self._claimed
+            self._mechanism = ""
+        elif (accepted := self._accepted(message, answer)) is not None:
+            self.username = self._name_in(accepted.decode(errors="replace"))
+            self.lifetime_ms = reply.unpack(INT64)[0] if version >= _LIFETIME_FROM else 0
+            self._mechanism = ""
 
-    def _accepted(self, token: bytes) -> bool:
+    def _accepted(self, message: bytes, answer: bytes) -> bytes | None:
+        """The message that names the user, if this answer completes the login."""
         if self._mechanism.startswith("SCRAM-"):
-            return self._step == 2 and token.startswith(b"v=")
-        # A refused OAUTHBEARER token gets error code 0 too, with the complaint as the reply.
-        return self._mechanism in ("PLAIN", "OAUTHBEARER") and self._step == 1 and not token
+            if self._opening is None:
+                self._opening = message
+                return None
+            return self._opening if answer.startswith(b"v=") else None
+        # A refused OAUTHBEARER token gets error code 0 too, with the complaint as the answer.
+        # The client may then offer another.
+        return message if self._mechanism in ("PLAIN", "OAUTHBEARER") and not answer else None
 
-    def _name_in(self, token: bytes) -> str | None:
+    def _name_in(self, message: str) -> str | None:
+        """An authorisation id is ignored: Kafka refuses one that differs from the name."""
         try:
-            text = token.decode()
             if self._mechanism == "PLAIN":
-                return text.split("\0")[1]
-            if self._mechanism.startswith("SCRAM-"):
-                name = text.split(",")[2].removeprefix("n=")
-                return name.replace("=2C", ",").replace("=3D", "=")
+                return message.split("\0")[1]
             if self._mechanism == "OAUTHBEARER":
-                claims = text.split("\x01")[1].split(".")[1]
-                name = orjson.loads(base64.urlsafe_b64decode(claims + "=="))[self._oauth_claim]
-                return name if isinstance(name, str) else None
+                return _claim(_attributes(message.split("\x01")[1:])["auth"], self._oauth_claim)
+            return _scram_name(message)
         except (ValueError, LookupError, TypeError):
-            pass  # an opaque token names nobody
-        return None
+            return None  # An opaque token names nobody.
+
+
+def _scram_name(message: str) -> str | None:
+    fields = message.split(",")[2:]
+    name, _nonce, *extensions = fields[1:] if fields[0].startswith("m=") else fields
+    if _attributes(extensions).get("tokenauth", "").lower() == "true":
+        return None  # This is a delegation token's id, and only the broker knows its owner.
+    return name.removeprefix("n=").replace("=2C", ",").replace("=3D", "=")
+
+
+def _claim(bearer: str, claim: str) -> str | None:
+    name = orjson.loads(base64.urlsafe_b64decode(bearer.split(".")[1] + "=="))[claim]
+    return name if isinstance(name, str) else None
+
+
+def _attributes(pairs: Iterable[str]) -> dict[str, str]:
+    """Of a key that repeats, the last counts."""
+    return {key: value for key, _, value in (pair.partition("=") for pair in pairs)}

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from itertools import count
+from math import inf
 from time import monotonic
 
 from dqgate.enforcement.clients import Client
@@ -42,6 +43,7 @@ class Session:
         self._downstream = downstream
         self._ask = ask
         self._introduced = False
+        self._login_began = 0.0
         self._may_write_until: dict[str, float] = {}
 
     @property
@@ -66,8 +68,13 @@ class Session:
             self._introduced = True
             self.client = Client.identify(versions.client_software(request, version), version)
 
+    def produces(self, version: int) -> None:
+        if not self._introduced:
+            self.client = Client.unintroduced(version)
+
     def begin_login(self, handshake: bytes) -> None:
         self._may_write_until.clear()
+        self._login_began = monotonic()
         self.login.handshake(handshake)
 
     async def authorise(self, request: ProduceRequest, topic: str) -> int:
@@ -86,5 +93,7 @@ class Session:
             return error
         if len(self._may_write_until) >= _REMEMBERED_TOPICS:
             self._may_write_until.clear()
-        self._may_write_until[topic] = monotonic() + _PERMISSION_S
+        # A batch that we drop whole never reaches the broker, which would notice an expired login.
+        expiry = self._login_began + (self.login.lifetime_ms / 1000 or inf)
+        self._may_write_until[topic] = min(monotonic() + _PERMISSION_S, expiry)
         return Code.NONE
