@@ -164,6 +164,7 @@ class Pipeline:
             exchange.frame = None
         elif api_key == Api.PRODUCE:
             request = ProduceRequest(frame, header)
+            self._session.produces(version)
             plan = exchange.plan = await self._gate.admit(request, self._session, arrived)
             if plan.effects is not None:
                 self._weight += plan.weight
