@@ -8,6 +8,7 @@ it. In the end either `data` is forwarded or `answer` is given, and `conclude` n
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 
 from dqgate.cluster import Refused
 from dqgate.enforcement import explanations
@@ -86,7 +87,7 @@ class Passage:
             if rules:
                 step = "judge"
                 await self._judge(rules)
-            if self._producer is not None:
+            if self._producer is not None and not self._advance(self._producer):
                 step = "journal"
                 await self._place(self._producer)
             await self._rebuild()
@@ -184,6 +185,15 @@ class Passage:
             return Claim(Drops.of(source.judgement.dropped), binding=bool(source.masks))
         return CLEAN
 
+    def _advance(self, producer: Producer) -> bool:
+        """The short way to do what `_place` does, for a batch with nothing to decide."""
+        if self.violations or self.answer or not self._errand.producers.touch(producer):
+            return False
+        entry = producer.stream.advance(self._sent)
+        if entry is not None:
+            self._ruling = Ruling(entry=entry)
+        return entry is not None
+
     async def _place(self, producer: Producer) -> None:
         errand, sent, claim = self._errand, self._sent, self._claim()
         # Asking for the digest now keeps it for a later batch to be compared with.
@@ -201,9 +211,8 @@ class Passage:
             # Another gateway may have stored it only now. If so, it journaled its drops first.
             await errand.producers.journal.catch_up()
             await errand.producers.resume(producer, sent)
-        if errand.is_abandoned or errand.producers.find(producer.key) is not producer:
+        if errand.is_abandoned or not errand.producers.touch(producer):
             raise _Failure(_AGAIN)
-        errand.producers.touch(producer, sent.epoch)
         ruling = producer.stream.admit(sent, claim, tip)
         if ruling.error:
             self._producer = None  # As from the broker, these errors hold nothing back.
@@ -236,7 +245,10 @@ class Passage:
             for index, record in rewrites.items():
                 kept[index] = record
             if dropped:
-                kept = [record for index, record in enumerate(kept) if index not in dropped]
+                keep = bytearray(b"\x01") * len(kept)
+                for index in dropped:
+                    keep[index] = 0
+                kept = list(compress(kept, keep))
             self.data = build(kept, header._replace(base_sequence=sequence))
         elif sequence != header.base_sequence:
             self.data = with_sequence(self.data, header, sequence)

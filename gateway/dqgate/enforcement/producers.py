@@ -107,12 +107,14 @@ class Producers:
             raise
         producer.confirmed, producer.saved_at = version, time()
 
-    def touch(self, producer: Producer, epoch: int) -> None:
-        """Note activity, and keep the producer's journal record from expiring under it."""
+    def touch(self, producer: Producer) -> bool:
+        """Note activity, and keep its journal record from expiring. False if it was forgotten."""
+        if self._active.get(producer.key) is not producer:
+            return False
         now = producer.seen_at = time()
         self._active.move_to_end(producer.key)
         if (
-            producer.confirmed.epoch == epoch
+            producer.confirmed.epoch == producer.stream.epoch
             and now - producer.saved_at > self._refresh_s
             and producer.pending is None
             and not producer.stream.unsaved
@@ -122,6 +124,7 @@ class Producers:
             task = asyncio.create_task(refresh)
             self._refreshes.add(task)
             task.add_done_callback(self._refreshes.discard)
+        return True
 
     async def _refresh(self, producer: Producer, version: Version, snapshot: Snapshot) -> None:
         try:

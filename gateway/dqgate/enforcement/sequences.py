@@ -46,17 +46,17 @@ class Stream:
     __slots__ = (
         "_connection",
         "_entries",
-        "_epoch",
         "_expected",
         "_floor",
         "_holds",
         "_possible_resends",
         "_shift",
+        "epoch",
         "unsaved",
     )
 
     def __init__(self) -> None:
-        self._epoch = -1
+        self.epoch = -1
         self._floor: int | None = None
         self._shift = 0
         self._entries: list[Entry] = []
@@ -71,12 +71,12 @@ class Stream:
         return (
             sent.base == self._expected
             and sent.connection == self._connection
-            and sent.epoch == self._epoch
+            and sent.epoch == self.epoch
         )
 
     def resume(self, sent: Sent, newer: Snapshot | None) -> None:
         """Prepare for a batch that doesn't continue, with what the journal knows and we don't."""
-        if newer is not None and newer.epoch >= self._epoch:
+        if newer is not None and newer.epoch >= self.epoch:
             self._reset(newer.epoch, newer.floor, newer.shift)
             for made in newer.decisions:
                 recalled = Sent(-1, newer.epoch, made.base, made.count, None, made.digest)
@@ -85,7 +85,7 @@ class Stream:
             # The broker will never show that a wholly dropped batch went through elsewhere.
             done = {made.base for made in newer.decisions if made.drops.count == made.count}
             self._holds = [hold for hold in self._holds if hold.base not in done]
-        if sent.epoch > self._epoch:
+        if sent.epoch > self.epoch:
             self._reset(sent.epoch, None, 0)
             self.unsaved = False
         self._connection = -1
@@ -97,7 +97,7 @@ class Stream:
             for entry in self._entries
             if entry.drops.count
         ]
-        return Snapshot(self._epoch, self._floor, self._shift, decisions)
+        return Snapshot(self.epoch, self._floor, self._shift, decisions)
 
     def hold(self, sent: Sent) -> None:
         """The gateway failed this batch: pass nothing after it until it comes again."""
@@ -113,6 +113,21 @@ class Stream:
     def release(self, tip: Tip) -> None:
         """Hold nothing back for a batch that has since been stored through another gateway."""
         self._holds = [hold for hold in self._holds if not self.is_stored(hold, tip)]
+
+    def advance(self, sent: Sent) -> Entry | None:
+        """`admit` for the usual batch: clean, next in line, and with nothing amiss. Else None."""
+        entries = self._entries
+        if self._holds or self.unsaved or not (entries and self.continues(sent)):
+            return None
+        last = entries[-1]
+        if last.end != sent.base:
+            return None
+        entry = Entry(sent, NOTHING, (last.shift + last.drops.count) % SEQUENCES, sent.connection)
+        entries.append(entry)
+        self._expected = entry.end
+        self._possible_resends -= 1
+        self._forget_before(len(entries) - 1)
+        return entry
 
     def needs_tip(self, sent: Sent, claim: Claim) -> bool:
         """Whether `admit` should know what the broker holds."""
@@ -189,7 +204,7 @@ class Stream:
         entry.sent.data = None
 
     def _refusal(self, start: int, sent: Sent, tip: Tip | None) -> Code:
-        if sent.epoch < self._epoch or (tip is not None and sent.epoch < tip.epoch):
+        if sent.epoch < self.epoch or (tip is not None and sent.epoch < tip.epoch):
             return Code.INVALID_PRODUCER_EPOCH
         too_old = self._floor is not None and ahead(sent.base, self._floor) < 0
         if too_old or (len(self._entries) >= _MOST_ENTRIES and start <= _ENTRIES_BEHIND):
@@ -312,7 +327,7 @@ class Stream:
 
     def _reset(self, epoch: int, floor: int | None, shift: int) -> None:
         self._discard(0)
-        self._epoch, self._floor, self._shift = epoch, floor, shift
+        self.epoch, self._floor, self._shift = epoch, floor, shift
 
 
 def _honours(drops: Drops, claim: Claim) -> bool:

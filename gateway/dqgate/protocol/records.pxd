@@ -42,6 +42,17 @@ cpdef list read_records(bytes data, Py_ssize_t start, Py_ssize_t count, long lon
 @cython.locals(name=bytes)
 cdef list _read_headers(_Cursor cursor, Py_ssize_t count)
 
+@cython.locals(out=bytearray, offset=Py_ssize_t, delta=int64_t, size=Py_ssize_t, tail=bytes)
+cpdef bytes write_records(object records, int64_t base_timestamp)
+
+@cython.locals(raw=cython.ulonglong)
+cdef unsigned long long _zigzag(int64_t value) noexcept
+
+@cython.locals(raw=cython.ulonglong, size=Py_ssize_t)
+cdef Py_ssize_t _varint_size(int64_t value) noexcept
+
+cdef Py_ssize_t _blob_size(bytes data) except -1
+
 @cython.locals(raw=cython.ulonglong)
 cdef int _put_varint(bytearray out, long long value) except -1
 

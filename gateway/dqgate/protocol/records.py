@@ -8,7 +8,6 @@ to plain loops over integers, and check every index first: the compiled form doe
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from dqgate.plugin import Record
 from dqgate.protocol.wire import Malformed
@@ -105,30 +104,50 @@ def _read_headers(cursor: _Cursor, count: int) -> list[tuple[str, bytes | None]]
 
 def write_records(records: Iterable[Record], base_timestamp: int) -> bytes:
     """The records, numbered from zero."""
-    parts: list[Any] = []
+    out = bytearray()
     for offset, record in enumerate(records):
-        head = bytearray(1)  # attributes
-        _put_varint(head, record.timestamp - base_timestamp)
-        _put_varint(head, offset)
-        _put_blob(head, record.key)
-        value = record.value
-        _put_varint(head, -1 if value is None else len(value))
-        tail = bytearray()
-        headers = record.headers
-        _put_varint(tail, len(headers))
-        for name, content in headers:
-            _put_blob(tail, name.encode("utf-8", "surrogateescape"))
-            _put_blob(tail, content)
-        value = value or b""
-        size = bytearray()
-        _put_varint(size, len(head) + len(value) + len(tail))
-        parts += (size, head, value, tail)
-    return b"".join(parts)
+        delta = record.timestamp - base_timestamp
+        key, value, headers = record.key, record.value, record.headers
+        tail = _write_headers(headers) if headers else b"\x00"
+        size = _varint_size(delta) + _varint_size(offset) + _blob_size(key) + _blob_size(value)
+        _put_varint(out, 1 + size + len(tail))
+        out.append(0)  # attributes
+        _put_varint(out, delta)
+        _put_varint(out, offset)
+        _put_blob(out, key)
+        _put_blob(out, value)
+        out += tail
+    return bytes(out)
+
+
+def _write_headers(headers: Sequence[tuple[str, bytes | None]]) -> bytes:
+    out = bytearray()
+    _put_varint(out, len(headers))
+    for name, content in headers:
+        _put_blob(out, name.encode("utf-8", "surrogateescape"))
+        _put_blob(out, content)
+    return bytes(out)
+
+
+def _zigzag(value: int) -> int:
+    raw = -(value + 1) if value < 0 else value
+    return raw << 1 | (value < 0)
+
+
+def _varint_size(value: int) -> int:
+    raw, size = _zigzag(value), 1
+    while raw > 0x7F:
+        raw >>= 7
+        size += 1
+    return size
+
+
+def _blob_size(data: bytes | None) -> int:
+    return 1 if data is None else _varint_size(len(data)) + len(data)
 
 
 def _put_varint(out: bytearray, value: int) -> None:
-    raw = -(value + 1) if value < 0 else value
-    raw = raw << 1 | (value < 0)
+    raw = _zigzag(value)
     while raw > 0x7F:
         out.append(raw & 0x7F | 0x80)
         raw >>= 7

@@ -1,4 +1,8 @@
-"""Kafka's primitive types, in their classic and their flexible (KIP-482) encodings."""
+"""Kafka's primitive types, in their classic and their flexible (KIP-482) encodings.
+
+Where a C compiler is at hand, the build compiles this file with the types in wire.pxd. `Reader`
+must `skip` to a byte before it reads it: the compiled form checks no index.
+"""
 
 import struct
 from collections.abc import Iterable, Mapping
@@ -76,13 +80,15 @@ class Reader:
         size = self.uvarint() - 1 if self.flexible else self.int16()
         if size < 0:
             return None
-        return self.data[self.skip(size) : self.position].decode(errors="surrogateescape")
+        start = self.skip(size)
+        return self.data[start : self.position].decode("utf-8", "surrogateescape")
 
     def blob(self) -> memoryview | None:
         size = self.length()
         if size < 0:
             return None
-        return memoryview(self.data)[self.skip(size) : self.position]
+        start = self.skip(size)
+        return memoryview(self.data)[start : start + size]
 
     def tags(self) -> dict[int, bytes]:
         """The tagged fields that end a structure; none in a classic version."""
@@ -93,7 +99,8 @@ class Reader:
         tags = {}
         for _ in range(count):
             tag = self.uvarint()
-            tags[tag] = self.data[self.skip(self.uvarint()) : self.position]
+            start = self.skip(self.uvarint())
+            tags[tag] = self.data[start : self.position]
         return tags
 
 
