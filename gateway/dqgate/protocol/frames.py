@@ -9,7 +9,8 @@ from typing import NamedTuple
 from dqgate.protocol.wire import INT32, Malformed, PastLimit, Reader
 
 _REQUEST_HEADER = struct.Struct(">hhi")
-_TLS_HANDSHAKE = b"\x16\x03"
+_TLS_HANDSHAKE = 0x1603
+"""How a TLS hello starts. As a size it is 369 MB, which a raised limit could allow."""
 
 
 class Framer:
@@ -36,8 +37,8 @@ class Framer:
         start, self._wanted = 0, 4
         while len(data) - start >= 4:
             size = INT32.unpack_from(data, start)[0]
-            if not _REQUEST_HEADER.size <= size <= self._limit:
-                raise self._refusal(data[start : start + 4], size)
+            if not _REQUEST_HEADER.size <= size <= self._limit or size >> 16 == _TLS_HANDSHAKE:
+                raise self._refusal(size)
             if start + 4 + size > len(data):
                 self._wanted = 4 + size
                 break
@@ -56,8 +57,8 @@ class Framer:
         else:
             self._chunks.append(data)
 
-    def _refusal(self, prefix: bytes, size: int) -> Exception:
-        if prefix.startswith(_TLS_HANDSHAKE):
+    def _refusal(self, size: int) -> Exception:
+        if size >> 16 == _TLS_HANDSHAKE:
             return Malformed("the client speaks TLS, and this port is plaintext")
         if size > self._limit:
             return PastLimit("frameBytes", f"a frame of {size} bytes is over {self._limit}")

@@ -1,0 +1,140 @@
+"""Produce requests and responses, against kio from v3 and against aiokafka before it."""
+
+import struct
+from dataclasses import replace
+
+import pytest
+from aiokafka.protocol import produce as aiokafka
+from hypothesis import assume
+
+from dqgate.protocol.frames import RequestHeader, request_header
+from dqgate.protocol.produce import Answer, ProduceRequest, ProduceResponse, unacknowledged_records
+from dqgate.protocol.wire import Malformed
+from tests.protocol.messages import (
+    CORRELATION_ID,
+    advertise,
+    as_advertised,
+    changed,
+    framed,
+    from_the_future,
+    request_schema,
+    response_frame,
+    response_schema,
+    seeded,
+    some_message,
+)
+from tests.support.raw import batch, decode, encode, produce_request, request, results
+
+VERSIONS = range(3, 12)
+CLIENT_IDS = [None, "", "app"]
+
+
+def parse(frame):
+    return ProduceRequest(frame, request_header(frame))
+
+
+def entries(message):
+    return [
+        ((topic.name, partition.index), partition.records or b"")
+        for topic in message.topic_data
+        for partition in topic.partition_data
+    ]
+
+
+def draw_request(random, version):
+    message = some_message(random, from_the_future(request_schema("produce", version)))
+    assume(len(dict(entries(message))) == len(entries(message)))
+    return message, encode(message, CORRELATION_ID, random.choice(CLIENT_IDS))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@seeded(5)
+def test_a_request_is_read_and_rebuilt_with_only_its_batches_changed(version, random):
+    message, frame = draw_request(random, version)
+    parsed = parse(frame)
+    assert parsed.acks == message.acks
+    assert list(parsed.batches.items()) == entries(message)
+
+    batches = dict.fromkeys(list(parsed.batches)[1:], b"new" * 50)
+    header, rebuilt = decode(type(message), parsed.with_batches(batches))
+    assert header == decode(type(message), frame)[0]
+    assert dict(entries(rebuilt)) == batches
+    assert replace(rebuilt, topic_data=()) == replace(message, topic_data=())
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("client_id", [None, "app"])
+def test_a_probe_asks_for_an_answer_and_can_write_nothing(version, client_id):
+    sent = produce_request({("t", 0): b"x"}, acks=0, version=version, transactional_id="tx")
+    header, probe = decode(type(sent), parse(encode(sent, 1, client_id)).probe("other", -5))
+    assert (header.correlation_id, header.client_id) == (-5, client_id)
+    assert (probe.acks, probe.transactional_id) == (1, None)
+    assert entries(probe) == [(("other", 2**31 - 1), b"")]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@seeded(5)
+def test_a_response_keeps_the_brokers_results_beside_our_answers(version, random):
+    schema = from_the_future(response_schema("produce", version))
+    message = some_message(random, schema)
+    theirs = results(changed(message, as_advertised))
+    assume(len(theirs) == sum(len(topic.partition_responses) for topic in message.responses))
+    header = RequestHeader(0, version, CORRELATION_ID)
+
+    parsed = ProduceResponse.parse(response_frame(message, unknown_header_tag=True), header)
+    assert parsed.errors == {partition: result.error_code for partition, result in theirs.items()}
+
+    ours = {("ours", 7): Answer(44, "why", [(0, "first"), (5, "é" * 200)])}
+    answered, merged = decode(schema, parsed.encode([*ours, *theirs], ours, advertise))
+    assert answered.correlation_id == CORRELATION_ID
+    assert replace(merged, responses=()) == changed(replace(message, responses=()), as_advertised)
+    others = results(merged)
+    answer = others.pop(("ours", 7))
+    assert others == theirs
+    assert (answer.error_code, answer.base_offset) == (44, -1)
+    if version >= 8:
+        assert answer.error_message == "why"
+        errors = [(e.batch_index, e.batch_index_error_message) for e in answer.record_errors]
+        assert errors == [(0, "first"), (5, "é" * 200)]
+
+
+@pytest.mark.parametrize("version", [8, 11])
+def test_any_text_fits_in_an_answer(version):
+    answers = {("t", 0): Answer(44, "\udc80" + "😀" * 40_000)}
+    frame = ProduceResponse(RequestHeader(0, version, 1)).encode(answers, answers, advertise)
+    [answer] = results(decode(response_schema("produce", version), frame)[1]).values()
+    assert answer.error_message.startswith("?😀😀")
+
+
+@pytest.mark.parametrize("version", range(3))
+def test_the_oldest_versions_agree_with_aiokafka(version):
+    def asking(*partitions):
+        body = getattr(aiokafka, f"ProduceRequest_v{version}").SCHEMA
+        head = struct.pack(">hhih", 0, version, 9, -1)
+        return framed(head + body.encode([1, 500, [("t", list(partitions))]]))
+
+    def answering(*partitions):
+        body = getattr(aiokafka, f"ProduceResponse_v{version}").SCHEMA
+        topics = [("t", [(*partition, -1)[: 3 + (version == 2)] for partition in partitions])]
+        return framed((9).to_bytes(4) + body.encode([topics, 25][: 1 + (version > 0)]))
+
+    parsed = parse(asking((0, b"a"), (1, b"b")))
+    assert parsed.batches == {("t", 0): b"a", ("t", 1): b"b"}
+    assert parsed.with_batches({("t", 1): b"c"}) == asking((1, b"c"))
+    response = ProduceResponse.parse(answering((1, 0, 77)), parsed.header)
+    merged = response.encode(parsed.batches, {("t", 0): Answer(44, "unsent")}, advertise)
+    assert merged == answering((0, 44, -1), (1, 0, 77))
+
+
+@pytest.mark.parametrize("version", [7, 11])
+def test_a_partition_that_is_named_twice_is_refused(version):
+    sent = produce_request({("t", 0): b"x"}, version=version)
+    with pytest.raises(Malformed, match="twice"):
+        parse(encode(replace(sent, topic_data=sent.topic_data * 2)))
+
+
+def test_only_records_that_nobody_will_send_again_count_as_unacknowledged():
+    batches = {("t", 0): batch([b"a", b"b"]), ("t", 1): b"unreadable"}
+    assert unacknowledged_records(encode(produce_request(batches, acks=0))) == 3
+    assert unacknowledged_records(encode(produce_request(batches, acks=1))) == 0
+    assert unacknowledged_records(encode(request("api_versions", 0))) == 0

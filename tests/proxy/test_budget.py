@@ -1,0 +1,53 @@
+"""The bytes that all connections hold together."""
+
+from dqgate.proxy.budget import Budget
+
+LIMIT = 1_000_000
+
+
+class Connection:
+    def __init__(self, budget, unfinished=0):
+        self.unfinished, self.woken, self.refusal = unfinished, 0, None
+        budget.holders.add(self)
+        budget.add(0, unfinished)
+
+    def regulate(self):
+        self.woken += 1
+
+    def refuse(self, error):
+        self.refusal = error.limit
+
+
+def test_past_the_limit_a_connection_waits_until_requests_have_drained():
+    budget = Budget(LIMIT)
+    busy = Connection(budget)
+    budget.add(LIMIT)
+    assert budget.allows(busy, LIMIT)
+    budget.add(2)
+    assert not budget.allows(busy, LIMIT)
+    budget.add(-1)
+    assert busy.woken == 0
+    budget.add(-1)
+    assert (busy.woken, busy.refusal) == (1, None)
+
+
+def test_a_connection_that_holds_little_reads_on():
+    budget = Budget(LIMIT)
+    budget.add(2 * LIMIT)
+    assert budget.allows(Connection(budget), 1000)
+
+
+def test_when_unfinished_frames_fill_it_only_the_largest_is_refused():
+    budget = Budget(LIMIT)
+    connections = [Connection(budget, size) for size in (300_000, 500_000, 300_000)]
+    assert [each.refusal for each in connections] == [None, "totalBufferBytes", None]
+
+
+def test_a_connection_that_left_is_not_woken():
+    budget = Budget(LIMIT)
+    left = Connection(budget)
+    budget.add(2 * LIMIT)
+    assert not budget.allows(left, LIMIT)
+    budget.remove(left)
+    budget.add(-2 * LIMIT)
+    assert left.woken == 0
