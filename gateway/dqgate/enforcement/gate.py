@@ -30,7 +30,7 @@ class Plan:
     def __init__(self, errand: Errand, passages: Collection[Passage]) -> None:
         self.request = errand.request
         self.effects: asyncio.Task[None] | None = None
-        self.weight = errand.allowance.bytes
+        self.weight = errand.allowance.weight
         """The bytes of records that it holds until its effects end."""
         self._sender = errand.sender
         self._passages = passages

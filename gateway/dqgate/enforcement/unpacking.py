@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from operator import attrgetter
 
 from dqgate.config.settings import Limits
 from dqgate.plugin import Record
@@ -11,6 +12,17 @@ from dqgate.protocol.wire import Bytes, PastLimit
 
 _INLINE_BYTES = 4 << 20
 _INLINE_RECORDS = 20_000
+_CROWDED_WEIGHT = 64 << 20
+_CROWDED_SHARE = 16
+"""While the open requests weigh that much together, the inline limits are divided by this."""
+
+# What each costs in memory besides its bytes. A record may get a finding, which is most of it.
+_RECORD_WEIGHT = 500
+_HEADER_WEIGHT = 150
+_HEADERS_PER_RECORD = 4
+"""A request may have this many times `request_records` headers, however they are spread."""
+
+_headers_of = attrgetter("headers")
 
 
 class Unpacker:
@@ -20,18 +32,20 @@ class Unpacker:
         self.limits = limits
         self.inflater = Inflater(_INLINE_BYTES)
         self.turn = asyncio.Lock()
+        self.weight = 0
 
 
 class Allowance:
     """What one request has used. `release` it once its records are no longer needed."""
 
-    __slots__ = ("_has_turn", "_records", "_unpacker", "bytes")
+    __slots__ = ("_bytes", "_has_turn", "_headers", "_records", "_unpacker", "weight")
 
     def __init__(self, unpacker: Unpacker) -> None:
         self._unpacker = unpacker
         self._has_turn = False
-        self._records = 0
-        self.bytes = 0
+        self._bytes = self._records = self._headers = 0
+        self.weight = 0
+        """About how much memory its records take."""
 
     async def unpack(self, batch: Bytes, header: BatchHeader) -> Sequence[Record]:
         """Raises `Malformed` or `PastLimit`."""
@@ -40,13 +54,13 @@ class Allowance:
             raise PastLimit(
                 "requestRecords", f"a request has over {limits.request_records} records"
             )
-        left = limits.decompressed_request_bytes - self.bytes
+        left = limits.decompressed_request_bytes - self._bytes
         limit = min(left, limits.decompressed_batch_bytes)
         try:
             records, size = await self._unpack(batch, header, limit)
         except Overflow:
             # The work was done, so it counts: many such batches mustn't each cost as much.
-            self.bytes += limit
+            self._bytes += limit
             if limit < limits.decompressed_batch_bytes:
                 most = limits.decompressed_request_bytes
                 raise PastLimit(
@@ -55,15 +69,23 @@ class Allowance:
             raise PastLimit(
                 "decompressedBatchBytes", f"a batch's records are over {limit} bytes"
             ) from None
+        headers = sum(map(len, map(_headers_of, records)))
+        self._bytes += size
         self._records += header.record_count
-        self.bytes += size
+        self._headers += headers
+        if self._headers > (most := _HEADERS_PER_RECORD * limits.request_records):
+            raise PastLimit("requestRecords", f"a request's records have over {most} headers")
+        weight = size + _RECORD_WEIGHT * header.record_count + _HEADER_WEIGHT * headers
+        self.weight += weight
+        self._unpacker.weight += weight
         return records
 
     async def _unpack(
         self, batch: Bytes, header: BatchHeader, limit: int
     ) -> tuple[Sequence[Record], int]:
-        inline = min(limit, max(_INLINE_BYTES - self.bytes, 0))
-        if self._records + header.record_count <= _INLINE_RECORDS or not limit:
+        share = _CROWDED_SHARE if self._unpacker.weight > _CROWDED_WEIGHT else 1
+        inline = min(limit, max(_INLINE_BYTES // share - self._bytes, 0))
+        if self._records + header.record_count <= _INLINE_RECORDS // share or not limit:
             try:
                 return unpack(batch, header, self._unpacker.inflater, inline)
             except Overflow:
@@ -75,6 +97,8 @@ class Allowance:
         return await asyncio.to_thread(lambda: unpack(batch, header, Inflater(limit), limit))
 
     def release(self) -> None:
+        self._unpacker.weight -= self.weight
+        self.weight = 0
         if self._has_turn:
             self._has_turn = False
             self._unpacker.turn.release()
