@@ -21,7 +21,7 @@ from benchmarks.gateway import chart, haproxy, kroxylicious, report, schedule
 from benchmarks.gateway.processes import Absent
 from benchmarks.gateway.results import Results
 from benchmarks.gateway.scenarios import HAPROXY, PEER, PEER_RULE, SCENARIOS, Cell, Scenario
-from benchmarks.gateway.stage import Mismatch, Stage
+from benchmarks.gateway.stage import Stage
 from benchmarks.gateway.targets import TARGETS
 from dqgate.protocol import records as record_loops
 from tests.support import java
@@ -152,7 +152,7 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (Mismatch, RuntimeError, OSError) as error:
+    except (RuntimeError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

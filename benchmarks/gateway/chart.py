@@ -5,19 +5,28 @@ from html import escape
 from benchmarks.gateway import baselines
 from benchmarks.gateway.report import number
 from benchmarks.gateway.results import Results, Spread
-from benchmarks.gateway.scenarios import HAPROXY, LIBRARY, PEER, PEER_RULE, RELAY, RULE
+from benchmarks.gateway.scenarios import (
+    HAPROXY,
+    LIBRARY,
+    PEER,
+    PEER_RULE,
+    REGISTRY_RULE,
+    RELAY,
+    RULE,
+)
 
 _OURS, _THEIRS, _INK, _FAINT = "#1f6feb", "#aab2bd", "#1f2328", "#59636e"
 _GROUPS = (
     ("Relaying, with no checks", "json", (HAPROXY, RELAY, PEER)),
     ("Three checks on JSON", "json", (RULE, LIBRARY, PEER_RULE)),
-    ("Three checks on Avro", "avro", (RULE, LIBRARY)),
-    ("Three checks on Protobuf", "protobuf", (RULE, LIBRARY)),
+    ("Three checks on Avro", "avro", (REGISTRY_RULE, LIBRARY)),
+    ("Three checks on Protobuf", "protobuf", (REGISTRY_RULE, LIBRARY)),
 )
 _LABELS = {
     HAPROXY: "HAProxy, TCP mode",
     RELAY: "dqgate",
     RULE: "dqgate",
+    REGISTRY_RULE: "dqgate",
     PEER: "Kroxylicious",
     PEER_RULE: "Kroxylicious, JSON Schema",
 }
@@ -65,7 +74,7 @@ def _bars(
     return [
         (
             _LABELS.get(contender, f"{baselines.NAMES[scenario]}, alone"),
-            _OURS if contender in (RELAY, RULE) else _THEIRS,
+            _OURS if contender in (RELAY, RULE, REGISTRY_RULE) else _THEIRS,
             spread,
         )
         for contender in contenders

@@ -51,8 +51,8 @@ class Load:
         command += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         command += ["-cp", f"{classes}{os.pathsep}{jars}", "org.apache.kafka.tools.Load"]
         self._folder = folder
-        self._log = folder / "load.log"
-        with self._log.open("w") as log:
+        self.log = folder / "load.log"
+        with self.log.open("w") as log:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
             )
@@ -67,6 +67,7 @@ class Load:
         properties = {
             "acks": "all",
             "enable.idempotence": "true",
+            "delivery.timeout.ms": 35_000,
             "compression.type": scenario.codec,
             "batch.size": 1024 if one_by_one else BATCH_BYTES,
             "linger.ms": 0 if one_by_one else 5000,
@@ -103,9 +104,6 @@ class Load:
         answer = self._ask(do="read", bootstrap=bootstrap, topic=topic, start=start, end=end)
         return Digest(answer["count"], answer["sum"], answer["chain"])
 
-    def log(self) -> str:
-        return self._log.read_text(errors="replace")[-4000:]
-
     def _pool_file(self, scenario: Scenario) -> Path:
         path = self._folder / f"{scenario.format}-{scenario.size}-{scenario.flawed}.pool"
         if not path.exists():
@@ -117,4 +115,4 @@ class Load:
         print(json.dumps(job), file=self._process.stdin, flush=True)
         if answer := self._process.stdout.readline():
             return json.loads(answer)
-        raise RuntimeError(f"the load generator exited:\n{self.log()}")
+        raise RuntimeError("the load generator exited")

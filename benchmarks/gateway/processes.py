@@ -21,6 +21,7 @@ class Absent(Exception):
 class Proxy:
     bootstrap: str
     pid: int
+    log: Path
 
     def cpu_ns(self) -> int:
         """User and system time of every thread, living or not.
@@ -54,6 +55,6 @@ def serving(command: Sequence[str], port: int, log: Path) -> Iterator[Proxy]:
     ):
         try:
             wait_until(listening, f"{command[0]} to listen", 120)
-            yield Proxy(f"{HOST}:{port}", process.pid)
+            yield Proxy(f"{HOST}:{port}", process.pid, log)
         finally:
             process.kill()

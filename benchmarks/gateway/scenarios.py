@@ -10,13 +10,15 @@ DIRECT = "direct"
 HAPROXY = "haproxy"
 RELAY = "dqgate-no-rule"
 RULE = "dqgate-rule"
+REGISTRY_RULE = "dqgate-registry-rule"
+"""The same rule with a schema registry, for Avro and Protobuf."""
 MANY_RULES = "dqgate-501-rules"
 FRESH = "dqgate-rule-fresh"
 """A new process for each run, so that its peak memory is that run's alone."""
 PEER = "kroxylicious"
 PEER_RULE = "kroxylicious-validation"
 
-VALIDATING = (RULE, MANY_RULES, FRESH, PEER_RULE)
+VALIDATING = (RULE, REGISTRY_RULE, MANY_RULES, FRESH, PEER_RULE)
 
 Cell = tuple[str, str]
 """A scenario's name and a contender's."""
@@ -55,7 +57,7 @@ class Scenario:
 _RELAYS = (DIRECT, HAPROXY, RELAY, PEER)
 _ALL = (DIRECT, HAPROXY, RELAY, RULE, PEER, PEER_RULE)
 # This version of Kroxylicious validates only JSON.
-_BINARY = (DIRECT, HAPROXY, RELAY, RULE, LIBRARY, PEER)
+_BINARY = (DIRECT, HAPROXY, RELAY, REGISTRY_RULE, LIBRARY, PEER)
 
 SCENARIOS = {
     scenario.name: scenario
@@ -68,11 +70,11 @@ SCENARIOS = {
         Scenario("json-zstd", _ALL, 150_000, codec="zstd"),
         Scenario("json-zstd-invalid", (RULE,), 150_000, codec="zstd", flawed=True),
         Scenario("avro", _BINARY, format="avro"),
-        Scenario("avro-invalid", (RULE,), format="avro", flawed=True),
-        Scenario("avro-1k", (RULE, LIBRARY), 80_000, format="avro", size=1024),
+        Scenario("avro-invalid", (REGISTRY_RULE,), format="avro", flawed=True),
+        Scenario("avro-1k", (REGISTRY_RULE, LIBRARY), 80_000, format="avro", size=1024),
         Scenario("protobuf", _BINARY, format="protobuf"),
-        Scenario("protobuf-invalid", (RULE,), format="protobuf", flawed=True),
-        Scenario("protobuf-1k", (RULE, LIBRARY), 80_000, format="protobuf", size=1024),
+        Scenario("protobuf-invalid", (REGISTRY_RULE,), format="protobuf", flawed=True),
+        Scenario("protobuf-1k", (REGISTRY_RULE, LIBRARY), 80_000, format="protobuf", size=1024),
         Scenario("one-record", _ALL, 2000, mode="one-by-one"),
         Scenario("consume", _RELAYS, 500_000, mode="consume"),
         Scenario("connections", (FRESH,), 200_000, producers=100),

@@ -34,10 +34,6 @@ _BROKER = {
 }
 
 
-class Mismatch(Exception):
-    """A run didn't deliver what it should have, so its figures mean nothing."""
-
-
 @dataclass(frozen=True)
 class Expected:
     topic: Digest
@@ -52,12 +48,11 @@ def expected(scenario: Scenario, contender: str) -> Expected:
     kept, invalid = [], []
     for index, value in enumerate(islice(cycle(pool), scenario.records // scenario.producers)):
         (invalid if judged and records.is_flawed(index) else kept).append(value)
-    letters = [] if contender == scenarios.PEER_RULE else invalid
+    refused, dropped = (invalid, []) if contender == scenarios.PEER_RULE else ([], invalid)
     return Expected(
         Digest.of(kept, copies=scenario.producers, ordered=scenario.producers == 1),
-        Digest.of(letters, copies=scenario.producers, ordered=False),
-        # A batch with nothing valid in it is refused, not dropped.
-        refused=len(invalid) if scenario.mode == "one-by-one" else 0,
+        Digest.of(dropped, copies=scenario.producers, ordered=False),
+        len(refused) * scenario.producers,
     )
 
 
@@ -89,13 +84,19 @@ class Stage:
         self.proxies: dict[str, Proxy] = {}
 
     def run(self, scenario: Scenario, contender: str) -> Figures:
-        """Raises `Mismatch`."""
+        """Raises `RuntimeError` unless exactly the right records arrive."""
         if contender == scenarios.LIBRARY:
             return {"cpu_ns": baselines.cpu_ns(scenario.format, scenario.size)}
         topic = self._kafka.create_topic(unique(_TOPICS))
         with self._proxy(contender) as proxy:
             work = self._consume if scenario.mode == "consume" else self._produce
-            figures = work(scenario, contender, proxy, topic)
+            try:
+                figures = work(scenario, contender, proxy, topic)
+            except (RuntimeError, OSError) as error:
+                logs = [self._load.log, *([proxy.log] if proxy else [])]
+                ends = (f"{log.name} ends:\n{log.read_text()[-3000:]}" for log in logs)
+                cause = f"{scenario.name} through {contender}: {error}"
+                raise RuntimeError("\n\n".join([cause, *ends])) from error
         self._kafka.admin.delete_topics([topic])[topic].result()
         figures["records_per_s"] = scenario.records / figures.pop("seconds")
         return figures
@@ -113,14 +114,11 @@ class Stage:
         with _metered(proxy, scenario) as figures:
             figures |= self._load.produce(self._bootstrap(proxy), topic, scenario)
         wanted = expected(scenario, contender)
-        where = f"{scenario.name} through {contender}"
         if (failed := figures.pop("failed")) != wanted.refused:
-            raise Mismatch(
-                f"{where}: {failed} records failed, not {wanted.refused}\n{self._load.log()}"
-            )
-        _compare(f"{where}: the topic", wanted.topic, self._stored(topic, 0))
+            raise RuntimeError(f"{failed} records failed, not {wanted.refused}")
+        _compare("the topic", wanted.topic, self._stored(topic, 0))
         letters = self._stored(_DEAD_LETTERS, letters_before)
-        _compare(f"{where}: the dead-letter topic", wanted.dead_letters, letters)
+        _compare("the dead-letter topic", wanted.dead_letters, letters)
         return figures
 
     def _consume(
@@ -130,7 +128,7 @@ class Stage:
         with _metered(proxy, scenario) as figures:
             bootstrap = self._bootstrap(proxy)
             found, figures["seconds"] = self._load.consume(bootstrap, topic, scenario.records)
-        _compare(f"the consumer through {contender}", expected(scenario, contender).topic, found)
+        _compare("the consumer", expected(scenario, contender).topic, found)
         return figures
 
     def _bootstrap(self, proxy: Proxy | None) -> str:
@@ -159,18 +157,16 @@ class Stage:
     @contextmanager
     def _gateway(self, folder: Path, contender: str) -> Iterator[Proxy]:
         """With the default settings: one worker, and the journal, metrics and limits on."""
-        shared = {"action": DROP, "deadLetterTopic": _DEAD_LETTERS}
+        config: dict[str, object] = {"action": DROP, "deadLetterTopic": _DEAD_LETTERS}
+        if contender == scenarios.REGISTRY_RULE:
+            config["schemaRegistryConfig"] = {"host": self._registry.url}
         rules = []
         if contender == scenarios.MANY_RULES:
-            rules += (sql_rule(f"other_{n}", records.WHERE, **shared) for n in range(_OTHER_RULES))
+            rules += (sql_rule(f"other_{n}", records.WHERE, **config) for n in range(_OTHER_RULES))
         if contender != scenarios.RELAY:
-            own = {
-                "topicRegex": f"{_TOPICS}_.+",
-                "schemaRegistryConfig": {"host": self._registry.url},
-            }
-            rules.append(sql_rule(_TOPICS, records.WHERE, **shared, **own))
+            rules.append(sql_rule(_TOPICS, records.WHERE, topicRegex=f"{_TOPICS}_.+", **config))
         with GatewayProcess(folder, self._kafka.bootstrap, rules) as gateway:
-            yield Proxy(gateway.bootstrap, gateway.process.pid)
+            yield Proxy(gateway.bootstrap, gateway.process.pid, folder / "gateway.log")
 
 
 @contextmanager
@@ -192,4 +188,4 @@ def _metered(proxy: Proxy | None, scenario: Scenario) -> Iterator[Figures]:
 
 def _compare(what: str, wanted: Digest, found: Digest) -> None:
     if not wanted.admits(found):
-        raise Mismatch(f"{what} has {found}, not {wanted}")
+        raise RuntimeError(f"{what} has {found}, not {wanted}")

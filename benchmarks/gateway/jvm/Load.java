@@ -30,6 +30,7 @@ import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.errors.RetriableException;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 
@@ -129,6 +130,7 @@ public final class Load {
         private final long[] latencies;
         private final AtomicInteger answered = new AtomicInteger(), failed = new AtomicInteger();
         private final long[] marks = new long[2];
+        private volatile RetriableException stall;
         private double batchBytes, requestRecords;
 
         Production(JsonNode job) throws IOException {
@@ -194,10 +196,12 @@ public final class Load {
 
             @Override
             public Future<RecordMetadata> send(ProducerRecord<byte[], byte[]> record, Callback callback) {
+                if (stall != null) throw stall;
                 long sent = System.nanoTime();
                 var outcome = super.send(record, (metadata, error) -> {
                     latencies[answered.getAndIncrement()] = System.nanoTime() - sent;
                     if (error != null) failed.incrementAndGet();
+                    if (error instanceof RetriableException retriable) stall = retriable;
                     callback.onCompletion(metadata, error);
                 });
                 if (oneByOne) flush();
