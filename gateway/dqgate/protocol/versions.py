@@ -69,6 +69,12 @@ def client_software(request: bytes, version: int) -> str | None:
     return request_body(request, flexible=True).string() if version >= 3 else None
 
 
+def ping(correlation_id: int) -> bytes:
+    """An ApiVersions v0 request, which needs no right and does nothing."""
+    api, version, no_client_id = map(INT16.pack, (Api.API_VERSIONS, 0, -1))
+    return wire.frame([api, version, INT32.pack(correlation_id), no_client_id])
+
+
 def unsupported_version(correlation_id: int, highest: int = MAX_VERSIONS[18]) -> bytes:
     """The answer to a too-new ApiVersions, which always has the form of v0 (KIP-511)."""
     ranges = INT32.pack(1) + _RANGE.pack(Api.API_VERSIONS, 0, highest)

@@ -52,6 +52,10 @@ class Downstream(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        if limit_read_ahead := getattr(transport, "set_read_buffer_limits", None):
+            # TLS reads ahead while we pause, and discards that if it then meets the stream's end.
+            # Records sent with acks=0 would be lost, so it must stop at the first waiting byte.
+            limit_read_ahead(high=1, low=0)
         self.local_address = Address(*(transport.get_extra_info("sockname") or ("", 0))[:2])
         self.remote_address = Address(*(transport.get_extra_info("peername") or ("", 0))[:2])
         try:

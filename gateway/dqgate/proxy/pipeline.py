@@ -23,7 +23,7 @@ from dqgate.protocol.produce import ProduceRequest, unacknowledged_records
 from dqgate.protocol.versions import Api
 from dqgate.protocol.wire import Bytes, Malformed
 from dqgate.proxy.downstream import REQUEST_OVERHEAD, Downstream
-from dqgate.proxy.session import Session
+from dqgate.proxy.session import OWN_ID, Session
 from dqgate.proxy.upstream import Sink, Upstream
 
 Dial = Callable[[Upstream], Awaitable[bool]]
@@ -77,10 +77,9 @@ class Pipeline:
                 self.downstream.close()
             await self._work()
             if self._sent_unacknowledged:
-                self._upstream.finish()
+                # Closing now could lose what the broker hasn't read, and TLS has no half-close.
                 async with asyncio.timeout(_LINGER_S):
-                    while self._upstream.open:
-                        await self._progress()
+                    await self._ask(versions.ping(OWN_ID))
         except TimeoutError:
             pass
         except Exception as error:

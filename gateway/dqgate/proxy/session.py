@@ -10,7 +10,7 @@ from dqgate.enforcement.clients import Client
 from dqgate.plugin import Unavailable
 from dqgate.protocol import versions
 from dqgate.protocol.addresses import Address
-from dqgate.protocol.errors import Code
+from dqgate.protocol.errors import TRY_AGAIN, Code
 from dqgate.protocol.produce import ProduceRequest, ProduceResponse
 from dqgate.protocol.sasl import Login
 from dqgate.proxy.downstream import Downstream
@@ -18,8 +18,8 @@ from dqgate.proxy.downstream import Downstream
 _PERMISSION_S = 30.0
 _REMEMBERED_TOPICS = 1000
 _PROBE_TIMEOUT_S = 30.0
-_PROBE_ID = -0x64716774
-"""Clients count their correlation ids up from about zero."""
+OWN_ID = -0x64716774
+"""For our requests on a client's connection. Clients count their ids up from about zero."""
 _AUTHORISED = (
     Code.NONE,
     Code.UNKNOWN_TOPIC_OR_PARTITION,
@@ -82,10 +82,12 @@ class Session:
             return Code.NONE
         try:
             async with asyncio.timeout(_PROBE_TIMEOUT_S):
-                reply = await self._ask(request.probe(topic, _PROBE_ID))
+                reply = await self._ask(request.probe(topic, OWN_ID))
         except TimeoutError:
-            reply = b""
-        errors = ProduceResponse.parse(reply, request.header).errors if reply else {}
+            raise Unavailable("the broker didn't say in time whether a client may write") from None
+        if not reply:
+            return TRY_AGAIN  # It hangs up on a client with no login, which is no fault of ours.
+        errors = ProduceResponse.parse(reply, request.header).errors
         if not errors:
             raise Unavailable("the broker didn't say whether a client may write")
         error = next(iter(errors.values()))

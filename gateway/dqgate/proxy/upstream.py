@@ -1,15 +1,21 @@
 """A client's connection to its broker: finds where each response starts and ends."""
 
 import asyncio
+import ssl
 import struct
 from collections.abc import Callable
 from typing import Protocol, cast
 
+import structlog
+
+from dqgate.logs import Occasional
 from dqgate.protocol.wire import Bytes
 
 _START = struct.Struct(">ii")
 
 Sink = Callable[[Bytes], None]
+
+_occasionally = Occasional(structlog.get_logger())
 
 
 class Consumer(Protocol):
@@ -67,6 +73,8 @@ class Upstream(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.open = False
+        if isinstance(exc, ssl.SSLError):  # TLS 1.3 refuses a client only after the handshake.
+            _occasionally.warning("a broker's TLS ended a client's connection", cause=str(exc))
         self._consumer.broker_left()
 
     def pause_writing(self) -> None:
@@ -86,15 +94,6 @@ class Upstream(asyncio.Protocol):
     def set_reading(self, reading: bool) -> None:
         if self.writable:
             (self._transport.resume_reading if reading else self._transport.pause_reading)()
-
-    def finish(self) -> None:
-        """Let the broker read all that was sent. A plain close could reset the connection."""
-        if self.writable:
-            self.set_reading(True)
-            if self._transport.can_write_eof():
-                self._transport.write_eof()
-            else:
-                self._transport.close()
 
     def abort(self) -> None:
         if self.open:
