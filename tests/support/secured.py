@@ -30,6 +30,7 @@ LISTENERS = {
     "REAUTH": "SASL_SSL",  # Its sessions last SESSION_MS.
     "CLEAR": "SASL_PLAINTEXT",  # A relay can read this one.
     "MTLS": "SSL",  # The user is the certificate's common name.
+    "BOTH": "SASL_SSL",  # It needs a client certificate too, but SASL names the user.
 }
 
 
@@ -119,10 +120,12 @@ class SecuredCluster(KafkaCluster):
         block = {"securityProtocol": LISTENERS[listener]}
         if listener != "CLEAR":
             block["caFile"] = str(self.authority.ca_file)
-        if listener == "MTLS":
+        if listener in ("MTLS", "BOTH"):
             identity = self.authority.issue(user)
-            return block | {"certFile": str(identity.cert_file), "keyFile": str(identity.key_file)}
-        return block | {"username": user, "password": password(user)}
+            block |= {"certFile": str(identity.cert_file), "keyFile": str(identity.key_file)}
+        if listener != "MTLS":
+            block |= {"username": user, "password": password(user)}
+        return block
 
     def _security(self) -> dict[str, object]:
         accounts = " ".join(f'user_{user}="{password(user)}"' for user in USERS)
@@ -139,6 +142,7 @@ class SecuredCluster(KafkaCluster):
             "super.users": "User:ANONYMOUS;User:admin",
             "sasl.enabled.mechanisms": ",".join(MECHANISMS),
             "connection.failed.authentication.delay.ms": 0,
+            "delegation.token.secret.key": "for-tests",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.key": _one_line(identity.key_file),
             "ssl.keystore.certificate.chain": _one_line(identity.cert_file),
@@ -146,10 +150,11 @@ class SecuredCluster(KafkaCluster):
             "ssl.truststore.certificates": _one_line(self.authority.ca_file),
             "ssl.principal.mapping.rules": "RULE:^CN=(.*)$/$1/",
             "listener.name.mtls.ssl.client.auth": "required",
+            "listener.name.both.ssl.client.auth": "required",
         }
         for mechanism, module in modules.items():
             properties[f"listener.name.reauth.{mechanism}.connections.max.reauth.ms"] = SESSION_MS
-            for listener in "sasl", "reauth", "clear":
+            for listener in "sasl", "reauth", "clear", "both":
                 key = f"listener.name.{listener}.{mechanism}.sasl.jaas.config"
                 properties[key] = f"org.apache.kafka.common.security.{module};"
         return properties
