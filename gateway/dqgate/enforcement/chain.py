@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import orjson
+import msgspec
 import structlog
 
 from dqgate.plugin import (
@@ -213,10 +213,11 @@ def _fit_to_show(reason: Reason, masks: Sequence[Masking]) -> Reason:
 def _mark(judgement: Judgement, finding: Finding) -> None:
     record = judgement.rewrites.get(finding.index, judgement.records[finding.index])
     marks = judgement.marks.setdefault(finding.index, {})
-    earlier = (MARK_HEADER, orjson.dumps(marks))
+    earlier = (MARK_HEADER, msgspec.json.encode(marks))
     headers = [header for header in record.headers if header != earlier]
     marks[finding.rule.name] = [reason.condition for reason in finding.reasons]
-    headers.append((MARK_HEADER, orjson.dumps(marks)))
+    # Not orjson, whose every result keeps a buffer of 4 KB.
+    headers.append((MARK_HEADER, msgspec.json.encode(marks)))
     judgement.rewrites[finding.index] = NewRecord(
         record.key, record.value, headers, record.timestamp
     )
