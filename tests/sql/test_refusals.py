@@ -21,7 +21,7 @@ REFUSALS = [
     ("SELECT * FROM ▸a--b WHERE x = 1", "double quotes"),
     ('SELECT * FROM ▸"orders.*"', "topicRegex"),
     ("SELECT * FROM orders.▸*", "expected WHERE"),
-    ("SELECT ▸COUNT(*) FROM t", "unknown function COUNT"),
+    ("SELECT ▸COUNT(*) FROM t", "COUNT is not supported"),
     ("SELECT a AS x, b AS ▸x FROM t", "used twice"),
     ("SELECT a + 1 AS x FROM t WHERE ▸x.y = 1", "has no members"),
     (W + "a = 1 ▸GROUP BY a", "GROUP BY is not supported"),

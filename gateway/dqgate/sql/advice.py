@@ -1,7 +1,8 @@
-"""Warnings about comparisons that are legal, but can hardly be what their author meant."""
+"""Warnings about SQL that is legal, but can hardly be what its author meant."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from sqlglot import exp
@@ -10,6 +11,20 @@ from dqgate.sql.expression import Call, Compare, Constant, Expression, Metadata
 from dqgate.sql.functions import JSON_TYPE, JSON_TYPES
 from dqgate.sql.numbers import as_number
 from dqgate.sql.syntax import Name
+
+_PATH = re.compile(r"\$(?:\.[\w-]+|\[(?:\d+|\*)])+")
+_RECORD_MEMBERS = ("key", "value", "header", "partition", "timestamp", "offset")
+
+
+def advise_on_operand(node: exp.Expr) -> Iterator[str]:
+    if isinstance(node, exp.Literal) and node.is_string and _PATH.fullmatch(node.this):
+        path = node.this[:60]
+        yield f"'{path}' is text here, not a field; to read the field, write {path} without quotes"
+    elif isinstance(node, Name) and not node.args["quote"] and len(node.this) > 1:
+        first, second = map(str, node.this[:2])
+        if first != first.lower() == "record" and second.lower() in _RECORD_MEMBERS:
+            meant = f"record.{second.lower()}"
+            yield f"{first}.{second} is a field of the value; the record's own is {meant}"
 
 
 def advise(node: exp.Expr, condition: Expression) -> Iterator[str]:

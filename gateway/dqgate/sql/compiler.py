@@ -90,7 +90,7 @@ def _emit_term(scope: Scope, number: int, term: Term, indent: str) -> None:
     quoted = "".join(f"{scope.read(each)}, " for each in single_inputs(term.condition))
     test = _Emitter(scope).true(term.condition)
     culprits = "None"
-    if any(isinstance(node, Every) for node in walk(term.condition)):
+    if _has_loop(term.condition):
         culprits = "culprits"
         scope.lines.append("culprits = {}")
     failure = f"(index, {number}, ({quoted}), {culprits})"
@@ -99,7 +99,7 @@ def _emit_term(scope: Scope, number: int, term: Term, indent: str) -> None:
 
 def _only_field(condition: Expression) -> Field | None:
     match inputs(condition):
-        case [Field() as field] if not any(isinstance(node, Every) for node in walk(condition)):
+        case [Field() as field] if not _has_loop(condition):
             return field
     return None
 
@@ -186,8 +186,8 @@ class _Emitter:
         read = inputs(node)
         if read and all(each == Metadata("now") for each in read):
             scope = module.batch
-        elif scope is not module.batch and not any(map(_is_repeated, read)):
-            scope = module.record
+        elif not _has_loop(node):
+            scope = scope.outermost_with(read)
         emitter = _Emitter(scope, self._classes)
         source = emitter._call(node) if isinstance(node, Call) else emitter._compare(node)
         return source if scope is self._scope else self._scope.borrow(scope, scope.assign(source))
@@ -259,6 +259,10 @@ class _Emitter:
             if isinstance(field, Field) and field.arrays and loop.is_over(field.arrays[-1])
         ]
         return loop.finish(outcome, notes)
+
+
+def _has_loop(node: Expression) -> bool:
+    return any(isinstance(each, Every) for each in walk(node))
 
 
 def _is_repeated(node: Expression) -> bool:

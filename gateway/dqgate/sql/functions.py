@@ -12,6 +12,7 @@ from dqgate.sql import moments, numbers
 from dqgate.sql.expression import Call, Constant, Expression, Function
 from dqgate.sql.numbers import Number, as_integer, as_number
 from dqgate.sql.patterns import Matcher
+from dqgate.sql.remembering import remembering
 from dqgate.sql.values import (
     COMPARISONS,
     MOMENTS,
@@ -81,11 +82,16 @@ def _substring(text: str, start: Any, count: Any = 2**62) -> str | None:
     return text[first : first + count] if first >= 0 and count > 0 else ""
 
 
+@remembering
+def _distinct(characters: str) -> str:
+    """`strip` scans its characters for each one that it removes, so repeats would cost."""
+    return "".join(set(characters))
+
+
 def _trimming(strip: Callable[[str, str], str]) -> Function:
     def evaluate(text: str, characters: Any = " ") -> str | None:
         characters = as_text(characters)
-        # `strip` scans its characters for each one that it removes, so repeats would cost.
-        return None if characters is None else strip(text, "".join(set(characters)))
+        return None if characters is None else strip(text, _distinct(characters))
 
     return Function("TRIM", _on_text(evaluate))
 

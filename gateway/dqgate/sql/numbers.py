@@ -9,12 +9,16 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, TypeAlias
 
+from dqgate.sql.remembering import LONG_BYTES, remembering
+
 Number: TypeAlias = int | Decimal
 Operation: TypeAlias = Callable[[Number, Number], Number | None]
 
 DIGITS = 1000
 """A decimal result that needs more digits is NULL, where rounding it could change a verdict."""
 QUOTIENT_DIGITS = 50
+OPERAND_DIGITS = 5000
+"""Decimal arithmetic on a longer number is NULL, as it may be repeated for each array element."""
 
 _DECIMAL = re.compile(r"[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]{1,17})?")
 _SHORT = 18
@@ -30,6 +34,7 @@ def _context(digits: int, *traps: type[decimal.DecimalException]) -> decimal.Con
 _EXACT = _context(DIGITS, decimal.Inexact)
 _ROUNDING = _context(DIGITS)
 _QUOTIENT = _context(QUOTIENT_DIGITS)
+_OPERAND = _context(OPERAND_DIGITS, decimal.Inexact)
 
 
 def as_number(value: Any) -> Number | None:
@@ -39,15 +44,35 @@ def as_number(value: Any) -> Number | None:
         return value  # type: ignore[no-any-return]
     if kind is float:
         return Decimal(repr(value)) if value == value else None
-    if kind is not str or not _DECIMAL.fullmatch(value):
+    if kind is not str:
         return None
-    return int(value) if len(value) <= _SHORT and value.isdigit() else Decimal(value)
+    if len(value) <= _SHORT and value.isascii() and value.isdigit():
+        return int(value)
+    return _parsed(value)
+
+
+@remembering
+def _parsed(text: str) -> Decimal | None:
+    return Decimal(text) if _DECIMAL.fullmatch(text) else None
+
+
+_to_decimal = remembering(Decimal)
+
+
+def as_decimal(number: Number) -> Decimal:
+    """Python would convert a long integer afresh each time that it meets a decimal."""
+    return _to_decimal(number) if isinstance(number, int) else number
 
 
 def number_text(number: Number | float) -> str:
     """Without an exponent, unless that would take thousands of zeros."""
     if type(number) is int and number.bit_length() <= 64:
         return str(number)
+    return _decimal_text(number)
+
+
+@remembering
+def _decimal_text(number: Number | float) -> str:
     exact = Decimal(repr(number) if isinstance(number, float) else number)
     return format(exact, "f") if abs(exact.adjusted()) <= 5 * DIGITS else str(exact)
 
@@ -88,16 +113,27 @@ def _operation(
         try:
             if isinstance(left, int) and isinstance(right, int):
                 return on_integers(left, right)
-            return on_decimals(left, right)
+            if left.__sizeof__() < LONG_BYTES and right.__sizeof__() < LONG_BYTES:
+                return on_decimals(left, right)
+            first, second = _operand(left), _operand(right)
+            return None if first is None or second is None else on_decimals(first, second)
         except ArithmeticError:
             return None
 
     return apply
 
 
+@remembering
+def _operand(number: Number) -> Decimal | None:
+    try:
+        return _OPERAND.create_decimal(number)
+    except ArithmeticError:
+        return None
+
+
 def _divide_integers(left: int, right: int) -> Number:
     quotient, rest = divmod(left, right)
-    return _QUOTIENT.divide(left, right) if rest else quotient
+    return _QUOTIENT.divide(as_decimal(left), as_decimal(right)) if rest else quotient
 
 
 def _integer_remainder(left: int, right: int) -> int:

@@ -169,6 +169,14 @@ class Scope:
         """Whether this scope is within a loop over the array."""
         return self._loop(array) is not None
 
+    def outermost_with(self, read: Sequence[Input]) -> Scope:
+        """Leaving each loop whose element none of the inputs reads."""
+        needed = {array for each in read if isinstance(each, Field) for array in each.arrays}
+        scope = self
+        while scope.parent and scope._array and scope._array not in needed:
+            scope = scope.parent
+        return scope
+
     def loop_over(self, array: Field) -> Scope:
         loop = Scope(self.module, self)
         loop._array = array

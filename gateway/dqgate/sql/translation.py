@@ -12,7 +12,7 @@ from sqlglot import exp
 from dqgate.formats.projection import Path
 from dqgate.plugin import ConfigError
 from dqgate.sql import functions, moments, numbers, patterns
-from dqgate.sql.advice import advise
+from dqgate.sql.advice import advise, advise_on_operand
 from dqgate.sql.expression import (
     And,
     Call,
@@ -61,6 +61,7 @@ _METADATA = {
     "timestamp": Metadata("timestamp"),
     "offset": Metadata("offset"),
 }
+_AGGREGATES = ("AVG", "COUNT", "MAX", "MIN", "SUM")
 _INTERVAL = re.compile(r"\s*([+-]?[0-9]{1,15})\s+([A-Z]+?)S?\s*")
 _IS = Function("IS", lambda value, wanted: value is wanted)
 
@@ -101,6 +102,8 @@ class Translator:
         translate = _TRANSLATIONS.get(type(node))
         if translate is None:
             self._refuse(node, f"{self._syntax.written(node)[:60]!r} is not supported")
+        for warning in advise_on_operand(node):
+            self._warn(node, warning)
         result = translate(self, node)
         self._depth -= 1
         return result
@@ -280,6 +283,8 @@ class Translator:
         name, count = node.name, len(node.expressions)
         if name in _CLOCKS:
             return _CLOCKS[name] if not count else self._refuse(node, f"{name} takes no arguments")
+        if name in _AGGREGATES:
+            self._refuse(node, f"{name} is not supported: a rule sees one record")
         signature = functions.BY_NAME.get(name)
         if signature is None:
             known = sorted((*functions.BY_NAME, "CAST", "NOW"))

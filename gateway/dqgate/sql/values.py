@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from dqgate.sql.moments import as_milliseconds, as_time
-from dqgate.sql.numbers import as_number, number_text
+from dqgate.sql.numbers import as_decimal, as_number, number_text
 
 Truth: TypeAlias = bool | None
 
@@ -31,7 +31,11 @@ def _comparison(holds: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Truth
         elif time in kinds:
             convert = as_time
         left, right = convert(left), convert(right)
-        return None if left is None or right is None else holds(left, right)
+        if left is None or right is None:
+            return None
+        if type(left) is not type(right):
+            return holds(as_decimal(left), as_decimal(right))
+        return holds(left, right)
 
     return compare
 

@@ -1,0 +1,58 @@
+"""A long field beside a long array is converted once, and not once for each element."""
+
+from unittest.mock import Mock
+
+import pytest
+
+from dqgate.formats.projection import EACH
+from dqgate.sql import numbers
+from dqgate.sql.expression import Call, Compare, Every, Field, Function, Term
+from dqgate.sql.judge import Judge
+from tests.support.statements import batch, invalid, where
+
+LONG = "9" * 400
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "a[*] < b",
+        "a[*] BETWEEN 0 AND b",
+        "a[*] NOT IN (b, 0)",
+        "a[*] * b > 0",
+        "ROUND(b, a[*]) > 0",
+        "a[*] + 1 < b",
+    ],
+)
+def test_text_is_read_as_a_number_once(condition, monkeypatch):
+    rule = where(condition)
+    monkeypatch.setattr(numbers, "_DECIMAL", pattern := Mock(wraps=numbers._DECIMAL))
+    assert invalid(rule, {"a": list(range(1, 100)), "b": LONG}) == []
+    assert pattern.fullmatch.call_count == 1
+
+
+def test_each_record_is_judged_by_its_own_value():
+    values = [{"a": [1, 2.5], "b": sign + LONG} for sign in ["", "-", "x"] * 10]
+    assert invalid(where("a[*] < b"), *values) == [n for n in range(30) if n % 3]
+
+
+@pytest.mark.parametrize("convert", [numbers.as_decimal, numbers.number_text])
+def test_a_long_integer_is_converted_once(convert):
+    number = int(LONG * 10)
+    assert convert(number) is convert(number)
+
+
+@pytest.mark.parametrize(("digits", "refused"), [(5000, []), (5001, [0])])
+def test_arithmetic_takes_operands_of_up_to_5000_digits(digits, refused):
+    assert invalid(where("a / b > 0"), {"a": 1, "b": "7" * digits}) == refused
+
+
+def test_what_an_inner_loop_does_not_change_is_worked_out_before_it():
+    limit = Mock(side_effect=lambda value: value)
+    items = Field(("orders", EACH, "items"))
+    bound = Call(Function("LIMIT", limit), (Field(("orders", EACH, "limit")),))
+    within = Every(items, Compare("<", Field((*items.path, EACH)), bound))
+    judge = Judge([Term("within", Every(Field(("orders",)), within))])
+    orders = [{"items": [1, 2, 3], "limit": 4}, {"items": [4, 5, 6], "limit": 6}]
+    assert len(judge.judge(batch({"orders": orders})).violations) == 1
+    assert limit.call_count == 2
