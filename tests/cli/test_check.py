@@ -218,3 +218,21 @@ def test_lineage_of_an_unknown_name_suggests_one(chain):
 def test_duckdb_is_imported_only_to_run_a_query():
     code = "import sys, dqgate.catalog.checks.engine, dqgate.catalog.checks.loading\n"
     subprocess.run([sys.executable, "-c", code + "assert 'duckdb' not in sys.modules"], check=True)
+
+
+def test_a_check_uses_the_macros_of_its_own_pipeline(tmp_path):
+    for name in "ab":
+        texts = {
+            "pipeline.yml": f"name: {name}",
+            "macros/own.sql": "{% macro own() %}'" + name + "'{% endmacro %}",
+            f"checks/{name}.sql": "SELECT {{ own() }}",
+        }
+        write(tmp_path / name, texts)
+    results = json.loads(dqgate("check", tmp_path, "-o", "json").stdout)
+    assert {each["name"]: each["rows"] for each in results} == {"a": [["a"]], "b": [["b"]]}
+
+
+def test_a_template_s_import_is_refused_with_what_to_do(tmp_path):
+    ran = dqgate("check", workspace(tmp_path, {"m": "{% import 'x.jinja' as x %}select 1"}))
+    assert ran.exit_code == 2
+    assert "can't import x.jinja; macros need no import" in ran.stderr

@@ -35,7 +35,7 @@ def catalog_options(command: _Command) -> _Command:
 
 def query_options(command: _Command) -> _Command:
     for option in (
-        click.option("--output", type=click.Choice(["text", "json"]), default="text"),
+        click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text"),
         click.option("--name", "names", metavar="NAME", multiple=True, help="Run only this one."),
     ):
         command = option(command)
@@ -51,7 +51,8 @@ def command(
 
     A check is a query over sdf.information_schema, and passes when it returns no rows.
     """
-    from dqgate.catalog.checks.showing import count, status
+    from dqgate.catalog.checks.showing import status
+    from dqgate.terminal import count
 
     results = run("check", path, plugins, environment, names, output)
     statuses = Counter(map(status, results))

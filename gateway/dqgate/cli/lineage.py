@@ -15,7 +15,11 @@ from dqgate.cli.check import catalog_options, warn
 @click.option("--downstream", is_flag=True, help="Show where the data goes instead.")
 @click.option("--scans", is_flag=True, help="Also show columns that only filter, join or group.")
 @click.option(
-    "--output", "--format", type=click.Choice(["tree", "text", "mermaid", "json"]), default="tree"
+    "-o",
+    "--output",
+    "--format",
+    type=click.Choice(["tree", "text", "mermaid", "json"]),
+    default="tree",
 )
 def command(
     name: str,

@@ -148,6 +148,16 @@ def test_a_query_that_gives_the_declared_columns_passes(bench, query):
     assert query_issues(bench, query, "id", "total") == []
 
 
+def test_a_macro_may_call_one_from_another_file_or_folder(bench):
+    bench.write("sales/macros/a.sql", "{% macro total() %}{{ cents() }} AS total{% endmacro %}")
+    bench.write("sales/macros/money/b.sql", "{% macro cents() %}100{% endmacro %}")
+    header = "/* @bruin\nname: s.t\ntype: duckdb.sql\ncolumns: [{name: total}]\n@bruin */\n"
+    bench.write("sales/assets/t.sql", header + "SELECT {{ total() }}")
+    bench.pipeline()
+    bench.policy("query-matches-columns")
+    assert bench.issues() == []
+
+
 def test_a_query_may_use_the_pipelines_macros_and_variables(bench):
     bench.pipeline(variables={"key": {"type": "string", "default": "id"}})
     bench.write("sales/macros/money.sql", "{% macro euros(x) %}{{ x }} / 100{% endmacro %}")

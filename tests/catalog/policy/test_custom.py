@@ -147,3 +147,26 @@ def test_var_overrides_a_default(shop, flag, criteria):
 )
 def test_a_bad_var_is_refused(shop, flag, message):
     assert message in shop.refusal("--var", flag)
+
+
+@pytest.mark.parametrize("target", ["asset", "pipeline"])
+@pytest.mark.parametrize("criteria", ['var.limt != "prod"', 'all([1], # != var["Env"])'])
+def test_a_misspelt_variable_is_refused(shop, target, criteria):
+    shop.criteria(criteria, target)
+    assert "declares no variable" in shop.refusal()
+
+
+def test_an_undeclared_variable_warns_once(shop):
+    shop.criteria('var.stage != "prod"')
+    [issue] = shop.issues()
+    assert (issue["severity"], issue["file"]) == ("warning", "policy.yml")
+    assert "`stage`" in issue["description"]
+
+
+@pytest.mark.parametrize(
+    "criteria",
+    ['(var.envs ?? "") == ""', "var.envs == nil or var.envs > 1", '"envs" not in var or var.envs'],
+)
+def test_a_variable_may_be_optional(shop, criteria):
+    shop.criteria(criteria)
+    assert shop.issues() == []

@@ -1,6 +1,8 @@
 """What `dqgate validate` finds under a path, plugin files included."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 
@@ -144,3 +146,10 @@ def test_require_clean_refuses_a_policy_that_cannot_be_loaded(bench):
     bench.policy("asset-has-ownr")
     with pytest.raises(ConfigError, match="did you mean 'asset-has-owner'"):
         require_clean(load_project(bench.root))
+
+
+def test_the_repository_s_examples_pass_with_no_environment(bench, monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    result = bench.validate(path=str(Path(__file__).parents[3] / "config"))
+    assert result.exit_code == 0, result.output
+    assert "no plugin files" not in result.stdout

@@ -4,5 +4,5 @@
 compiled lineage into rows, `translation` turns Trino into DuckDB's SQL, `engine` runs it,
 `vacuity` spots conditions that can never hold, and `showing` prints the results.
 
-This package may import the rest of `catalog`, `config`, `plugin` and `rules`.
+This package may import the rest of `catalog`, `config`, `plugin`, `rules` and `terminal`.
 """

@@ -6,6 +6,7 @@ import json
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
@@ -52,11 +53,17 @@ def run_queries(
     import duckdb
 
     root = project.path if project.path.is_dir() else project.path.parent
-    templates = Templates(project.pipelines[0])
+    templates = {each.location.path.parent: Templates(each) for each in project.pipelines}
     with duckdb.connect(config=_CONFIG) as database:
         database.execute(f"{PRELUDE} SET lock_configuration = true")
         _fill(database, rows_of(graph, root))
-        return [_run(query, templates, graph, database, seconds) for query in queries]
+        return [_run(each, _nearest(each, templates), graph, database, seconds) for each in queries]
+
+
+def _nearest(query: Query, templates: Mapping[Path, Templates]) -> Templates:
+    """Those of the pipeline that holds the query, or else of the first."""
+    folders = (*query.sql.location.path.parents, *templates)
+    return next(templates[folder] for folder in folders if folder in templates)
 
 
 def _run(

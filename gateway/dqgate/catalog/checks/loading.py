@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Literal
 
 from dqgate.catalog.bruin import holds_project, load_project
+from dqgate.catalog.files import absolute, files_at, sql_files
 from dqgate.catalog.lineage.compiler import compile_project
 from dqgate.catalog.lineage.graph import Graph
 from dqgate.catalog.lineage.wire import CONTRACT_PLUGIN, contract_path, read_wire
-from dqgate.catalog.model import Location, Notice, Project, Query, Sql
+from dqgate.catalog.model import Location, Notice, Project, Query
 from dqgate.catalog.sdf import blocks, holds_workspace, load_workspace
-from dqgate.catalog.sdf.places import absolute, files_at
 from dqgate.config.documents import SUFFIXES
 from dqgate.config.files import not_found, read_text
 from dqgate.plugin import ConfigError
@@ -79,10 +79,6 @@ def _with_companions(project: Project) -> Project:
     queries = {query.sql.location.path: query for query in (*_queries(project), *project.queries)}
     return replace(
         project,
-        pipelines=tuple(
-            replace(each, macros=each.macros or _sql_files(each.location.path.parent / "macros"))
-            for each in project.pipelines
-        ),
         classifiers=(*project.classifiers, *classifiers),
         functions=(*project.functions, *functions),
         queries=tuple(queries.values()),
@@ -107,14 +103,9 @@ def _roots(project: Project) -> list[Path]:
 def _queries(project: Project) -> Iterator[Query]:
     for folder in _folders(project):
         for name, kind in _QUERY_FOLDERS.items():
-            for sql in _sql_files(folder / name):
+            for sql in sql_files(folder / name):
                 parts = sql.location.path.with_suffix("").relative_to(folder / name).parts
                 yield Query(name=".".join(parts), kind=kind, sql=replace(sql, dialect="trino"))
-
-
-def _sql_files(folder: Path) -> tuple[Sql, ...]:
-    files = (file for file in files_at(folder) if file.suffix.lower() == ".sql")
-    return tuple(Sql(text=read_text(file), location=Location(file)) for file in files)
 
 
 def _nearby_rules(project: Project) -> list[Definition]:

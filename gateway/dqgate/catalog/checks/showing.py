@@ -8,6 +8,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from dqgate.catalog.checks.engine import Result
+from dqgate.terminal import count
 
 
 def status(result: Result) -> str:
@@ -46,10 +47,6 @@ def as_json(results: Sequence[Result]) -> str:
         indent=2,
         default=str,
     )
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def printable(text: str) -> str:

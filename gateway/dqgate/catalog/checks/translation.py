@@ -9,13 +9,21 @@ from dqgate.catalog.lineage.values import Unresolved, suggestion
 STORED_AS = "sdf_information_schema"
 """DuckDB keeps the name `information_schema` for itself."""
 
-PRELUDE = f"""
+PRELUDE = rf"""
     CREATE SCHEMA {STORED_AS};
     CREATE MACRO contains_array_varchar(items, part) AS
         len(list_filter(items, lambda item: contains(item, part))) > 0;
     CREATE MACRO any_of(flags) AS true IN (SELECT unnest(flags));
     CREATE MACRO all_of(flags) AS false NOT IN (SELECT unnest(flags));
     CREATE MACRO none_of(flags) AS NOT any_of(flags);
+    CREATE MACRO arrays_overlap(a, b) AS list_has_any(a, b);
+    CREATE MACRO array_union(a, b) AS
+        list_filter(a || b, lambda x, i: list_position(a || b, x) = i);
+    CREATE MACRO position_or_zero(items, item) AS
+        if(items IS NULL OR item IS NULL, NULL, coalesce(list_position(items, item), 0));
+    CREATE MACRO part_or_null(whole, separator, n) AS string_split(whole, separator)[n];
+    CREATE MACRO group_references(replacement) AS
+        replace(regexp_replace(replacement, '\$(\d)', '\\\1', 'g'), '\$', '$');
     SET integer_division = true;
 """
 """What a translated query relies on."""
@@ -42,7 +50,7 @@ def translate(tree: exp.Expr) -> str:
             node.set("catalog", None)
             node.set("db", exp.to_identifier(STORED_AS))
     # Innermost first, since replacing a call moves its arguments.
-    for call in reversed(list(tree.find_all(exp.Anonymous, exp.ArraySize))):
+    for call in reversed(list(tree.find_all(exp.Func))):
         call.replace(_equivalent(call))
     try:
         return tree.sql("duckdb", unsupported_level=ErrorLevel.RAISE, comments=False)
@@ -57,10 +65,26 @@ def _in_information_schema(node: exp.Expr) -> bool:
 
 def _equivalent(call: exp.Expr) -> exp.Expr:
     """For the Trino functions that sqlglot leaves untranslated, or takes for another."""
-    if isinstance(call, exp.ArraySize):
-        of_map = isinstance(call.this, exp.Column) and call.this.name.casefold() == "meta"
-        return exp.Anonymous(this="cardinality", expressions=[call.this]) if of_map else call
-    if macro := _MATCHES.get(call.name.casefold()):
-        results = exp.Anonymous(this="list_transform", expressions=call.expressions)
-        return exp.Anonymous(this=macro, expressions=[results])
+    match call:
+        case exp.ArraySize(this=exp.Column() as column) if column.name.casefold() == "meta":
+            return _call("cardinality", column)
+        case exp.Anonymous() if macro := _MATCHES.get(call.name.casefold()):
+            return _call(macro, _call("list_transform", *call.expressions))
+        case exp.ArrayPosition():
+            return _call("position_or_zero", call.this, call.expression)
+        case exp.SplitPart():
+            return _call("part_or_null", call.this, call.args["delimiter"], call.args["part_index"])
+        case exp.RegexpExtract():
+            found = _call("regexp_matches", call.this.copy(), call.expression.copy())
+            return exp.If(this=found, true=call.copy())
+        case exp.RegexpReplace() if replacement := call.args.get("replacement"):
+            call.set("replacement", _call("group_references", replacement.copy()))
+        case exp.Substring() if start := call.args.get("start"):
+            at_zero = exp.EQ(this=exp.paren(start), expression=exp.Literal.number(0))
+            nothing = _call("left", call.this.copy(), exp.Literal.number(0))
+            return exp.If(this=at_zero, true=nothing, false=call.copy())
     return call
+
+
+def _call(name: str, *arguments: exp.Expr) -> exp.Expr:
+    return exp.Anonymous(this=name, expressions=list(arguments))

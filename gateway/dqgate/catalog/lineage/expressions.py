@@ -62,6 +62,11 @@ class Expressions:
                 return Value()
             fields = scope.star(self.parts(node)[:-1], node).listed(node)
             return union(each.value for each in fields).modified()
+        if qualified := _qualified_call(node):
+            # Before a call stands either its first argument, `email.lower()`, or its schema.
+            path, call = qualified
+            receiver = scope.declared(path, node) or Value()
+            return union([receiver, self.value(call, scope)]).modified()
         if isinstance(node, exp.Column):
             value = scope.column(self.parts(node), node)
             node.type = value.type
@@ -71,10 +76,6 @@ class Expressions:
             tested = isinstance(node.parent, exp.Exists)
             fields = () if tested else relation.listed(node)
             return union([*(each.value for each in fields), relation.scans])
-        if isinstance(node, exp.Dot) and (path := _path(node.this)) and _is_call(node.expression):
-            # Before a call stands either its first argument, `email.lower()`, or its schema.
-            receiver = scope.declared(path, node) or Value()
-            return union([receiver, self.value(node.expression, scope)]).modified()
         return None
 
     def _operands(
@@ -108,8 +109,15 @@ def _is_indirect(node: exp.Expr) -> bool:
     )
 
 
-def _is_call(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Func) or called(node) is not None
+def _qualified_call(node: exp.Expr) -> tuple[list[str], exp.Expr] | None:
+    """The names before the call in `a.b.f(x)`, and the call."""
+    # The parser takes a wrapped call for the last part of a column's name.
+    if isinstance(node, exp.Column) and called(node.this):
+        return [name for name in (node.catalog, node.db, node.table) if name], node.this
+    if isinstance(node, exp.Dot) and (path := _path(node.this)):
+        call = node.expression
+        return (path, call) if isinstance(call, exp.Func) or called(call) else None
+    return None
 
 
 def _path(node: exp.Expr) -> list[str]:

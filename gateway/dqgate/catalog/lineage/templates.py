@@ -4,11 +4,12 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError
+from jinja2 import FunctionLoader, StrictUndefined, Template, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from dqgate.catalog.files import sql_files
 from dqgate.catalog.lineage.values import Unresolved
 from dqgate.catalog.model import Location, Pipeline, Sql
 
@@ -53,7 +54,9 @@ class Templates:
 
     @cached_property
     def _environment(self) -> ImmutableSandboxedEnvironment:
-        environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
+        environment = ImmutableSandboxedEnvironment(
+            undefined=StrictUndefined, loader=FunctionLoader(_refuse_import)
+        )
         environment.filters |= dict.fromkeys(_DATE_FILTERS, lambda value, *_: value)
         variables = {
             name: schema["default"]
@@ -66,15 +69,20 @@ class Templates:
         return environment
 
     @cached_property
+    def _macro_files(self) -> Sequence[Sql]:
+        """A workspace lists its own. A pipeline's are in a folder beside its file."""
+        return self._pipeline.macros or sql_files(self._pipeline.location.path.parent / "macros")
+
+    @cached_property
     def _macros(self) -> Template:
         """All the files as one, so that their macros can call each other."""
-        for file in self._pipeline.macros:
+        for file in self._macro_files:
             try:
                 self._environment.parse(file.text)
             except TemplateSyntaxError as error:
                 where = Location(file.location.path, error.lineno)
                 raise Unresolved(f"can't read the macros at {where}: {error.message}") from None
-        return self._environment.from_string("\n".join(file.text for file in self._pipeline.macros))
+        return self._environment.from_string("\n".join(file.text for file in self._macro_files))
 
     def _names(self, this: str, later: bool) -> dict[str, Any]:
         """What one run adds to the globals. SDF calls a macro by its workspace's name."""
@@ -90,6 +98,10 @@ class Templates:
         macros = {name: macro for name, macro in exported.items() if not name.startswith("_")}
         vars(package).update(macros)
         return names | macros
+
+
+def _refuse_import(name: str) -> NoReturn:
+    raise Unresolved(f"can't import {name}; macros need no import, so call them by name")
 
 
 def _env_var(name: str, default: str | None = None) -> str:

@@ -9,6 +9,7 @@ from dqgate.catalog.policy.expr import ExprError, OverBudget, Program
 from dqgate.catalog.policy.expr.values import Instance, Value
 from dqgate.catalog.policy.findings import Finding, Refusal, Severity
 from dqgate.catalog.policy.rule import AssetRule, Flaw, PipelineRule, Rule, Scope
+from dqgate.config.problems import nearest
 
 TARGETS = {"asset": structs.ASSET_TYPES, "pipeline": structs.PIPELINE_TYPES}
 _EXCERPT_REACH = 60
@@ -41,9 +42,9 @@ class Criteria:
 def custom_rule(description: str, criteria: Criteria, target: str) -> Rule:
     """Raises `ExprError` unless the criteria is a well-typed condition on the target."""
     condition = _Condition(description, criteria, Program(criteria.text, TARGETS[target]))
-    return (
-        AssetRule(condition.of_asset) if target == "asset" else PipelineRule(condition.of_pipeline)
-    )
+    if target == "asset":
+        return AssetRule(condition.of_asset, condition.undeclared_variables)
+    return PipelineRule(condition.of_pipeline, condition.undeclared_variables)
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,17 @@ class _Condition:
         culprits = [] if cause else self.program.culprits(scope.names)
         blamed = (f"{each.location}: {each.name}" for each in culprits if isinstance(each, Asset))
         yield Flaw(self.description, context=cause or tuple(dict.fromkeys(blamed)))
+
+    def undeclared_variables(self, scope: Scope) -> Iterator[Flaw]:
+        """One is nil, so `var.evn != "prod"` would hold in production too."""
+        for name, at in self.program.required_keys("var").items():
+            if name in scope.variables:
+                continue
+            cause = f"the pipeline `{scope.pipeline.name}` declares no variable `{name}`"
+            if meant := nearest(name, scope.variables):
+                raise self.criteria.refusal(ExprError(f"{cause}; did you mean `{meant}`?", at))
+            message = f"{cause}, so it is nil; declare it, or give it a default with ??"
+            yield Flaw(message, location=self.criteria.location, severity=Severity.WARNING)
 
     def _failure(self, names: Mapping[str, Value]) -> tuple[str, ...] | None:
         """None if the condition holds. One that can't be evaluated fails, and says why."""

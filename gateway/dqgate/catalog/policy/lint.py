@@ -98,10 +98,15 @@ def _verdicts(ruleset: Ruleset, scope: Scope, focus: Asset | None) -> Iterator[l
     for name, rule in ruleset.rules.items():
         rule_id = f"policy:{ruleset.name}:{name}"
         if isinstance(rule, AssetRule):
+            if not selected:
+                continue
             for asset in selected:
                 yield [flaw.finding(rule_id, pipeline, asset) for flaw in rule.judge(asset, scope)]
         elif focus is None and ruleset.selects_pipeline(pipeline):
             yield [flaw.finding(rule_id, pipeline) for flaw in rule.judge(scope)]
+        else:
+            continue
+        yield [flaw.finding(rule_id, pipeline) for flaw in rule.misfits(scope)]
 
 
 def _always_on(pipeline: Pipeline, focus: Asset | None) -> Iterator[Finding]:

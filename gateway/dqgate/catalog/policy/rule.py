@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dqgate.catalog.lineage.templates import Templates
-from dqgate.catalog.model import Asset, Column, Location, Pipeline, Sql
+from dqgate.catalog.model import Asset, Column, Location, Pipeline
 from dqgate.catalog.policy.expr.values import Value
 from dqgate.catalog.policy.findings import Finding, Severity
 from dqgate.catalog.policy.structs import pipeline_names
-from dqgate.config.files import read_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,24 +47,22 @@ class Scope:
 
     @cached_property
     def templates(self) -> Templates:
-        """Renders its SQL with these variables, and the macros in its `macros` folder."""
-        files = sorted((self.pipeline.location.path.parent / "macros").glob("*.sql"))
-        macros = tuple(Sql(text=read_text(file), location=Location(file)) for file in files)
+        """Renders its SQL with these variables."""
         variables = {name: {"default": value} for name, value in self.variables.items()}
-        pipeline = replace(
-            self.pipeline, variables=variables, macros=self.pipeline.macros or macros
-        )
-        return Templates(pipeline)
+        return Templates(replace(self.pipeline, variables=variables))
 
 
 @dataclass(frozen=True, slots=True)
 class AssetRule:
     judge: Callable[[Asset, Scope], Iterable[Flaw]]
+    misfits: Callable[[Scope], Iterable[Flaw]] = lambda _: ()
+    """What the rule itself gets wrong about a pipeline that it is applied in."""
 
 
 @dataclass(frozen=True, slots=True)
 class PipelineRule:
     judge: Callable[[Scope], Iterable[Flaw]]
+    misfits: Callable[[Scope], Iterable[Flaw]] = lambda _: ()
 
 
 Rule = AssetRule | PipelineRule

@@ -1,11 +1,11 @@
 """Everything that `dqgate validate` looks at under a path."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from dqgate.catalog import contracts
 from dqgate.catalog.bruin import LoadError, holds_project, load_project
+from dqgate.catalog.files import absolute, files_at
 from dqgate.catalog.model import Location, Pipeline, Project
 from dqgate.catalog.policy.findings import Finding, Refusal, Severity, unloadable
 from dqgate.catalog.policy.lint import POLICY_NAMES, Unclean, lint
@@ -17,7 +17,7 @@ from dqgate.catalog.sdf import holds_workspace, load_workspace
 from dqgate.config.files import not_found
 from dqgate.plugin import ConfigError
 
-_NOT_OURS = {"node_modules", "__pycache__", "site-packages", "venv", "sdftarget"}
+_NOT_OURS = ("site-packages", "venv")
 # A contract that breaks one of these fails to compile for the same reason.
 _FORESEEING = (
     "valid-column-metadata",
@@ -40,12 +40,12 @@ class Report:
 
 def validate(path: Path, overrides: Overrides) -> Report:
     """Raises `ConfigError` for bad usage. Whatever is wrong in the files is in the report."""
-    path = Path(os.path.normpath(path.absolute()))
+    path = absolute(path)
     if not path.exists():
         raise not_found(path)
     if path.name in POLICY_NAMES:
         path = path.parent
-    files = list(_files(path))
+    files = list(files_at(path, _NOT_OURS))
     loads: list[tuple[Callable[[Path], Project], Path]] = [
         (load_workspace, file) for file in files if holds_workspace(file)
     ]
@@ -71,19 +71,6 @@ def validate(path: Path, overrides: Overrides) -> Report:
         dict.fromkeys(report.findings), key=lambda each: (each.location.path, each.location.line)
     )
     return report
-
-
-def _files(path: Path) -> Iterator[Path]:
-    if not path.is_dir():
-        yield path
-    visited = set()
-    for folder, subfolders, names in os.walk(path, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(n for n in subfolders if n[0] != "." and n not in _NOT_OURS)
-        yield from (Path(folder, name) for name in sorted(names) if name[0] != ".")
 
 
 def _add(report: Report, project: Project, overrides: Overrides) -> None:

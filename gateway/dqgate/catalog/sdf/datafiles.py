@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from dqgate.catalog.bruin.nodes import LoadError
+from dqgate.catalog.files import absolute
 from dqgate.catalog.model import Column, Location
-from dqgate.catalog.sdf.places import Place, absolute
+from dqgate.catalog.sdf.places import Place
 
 _READERS = {
     "csv": "read_csv($file, header = true)",

@@ -1,7 +1,5 @@
 """What the defaults, and a file's place among the folders, say about the tables in it."""
 
-import os
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -9,7 +7,6 @@ from typing import Self
 from dqgate.catalog.bruin.nodes import LoadError, Node
 from dqgate.catalog.lineage.parsing import fold
 from dqgate.config.problems import suggest
-from dqgate.plugin import ConfigError
 
 _DIALECTS = {
     "trino": "trino",
@@ -36,7 +33,6 @@ _KINDS = (
     *("model", "check", "report", "seed", "macro"),
     *("metadata", "spec", "resource", "test", "stat", "slt"),
 )
-_NEVER_SEARCHED = {"sdftarget", "node_modules", "__pycache__"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,26 +95,3 @@ def _choice(node: Node, choices: tuple[str, ...]) -> str:
     if text and text not in choices:
         raise LoadError(node.location, f"unknown {node.key} {text!r}; {suggest(text, choices)}")
     return text
-
-
-def files_at(path: Path) -> Iterator[Path]:
-    """The file itself, or those below a folder, in a stable order and without hidden ones."""
-    if not path.is_dir():
-        yield path
-        return
-    visited = set()
-    for folder, subfolders, names in os.walk(path, onerror=_unreadable, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(n for n in subfolders if n[0] != "." and n not in _NEVER_SEARCHED)
-        yield from (Path(folder, name) for name in sorted(names) if name[0] != ".")
-
-
-def absolute(path: Path) -> Path:
-    return Path(os.path.normpath(path.absolute()))
-
-
-def _unreadable(error: OSError) -> None:
-    raise ConfigError(f"{error.filename}: {error.strerror}")

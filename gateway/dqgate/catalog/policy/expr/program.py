@@ -35,9 +35,35 @@ class Program:
             return []
         return [item.subject for item in items if isinstance(item, Instance)]
 
+    def required_keys(self, variable: str) -> dict[str, int]:
+        """The keys read from a map, and where, unless `??`, `?.`, `in` or nil expects none."""
+        read: dict[str, int] = {}
+        optional: set[str | None] = set()
+        for node in tree.walk(self._root):
+            match node:
+                case (
+                    tree.Binary(operator="??", left=side)
+                    | tree.Binary(left=side, right=tree.Literal(value=None))
+                    | tree.Binary(left=tree.Literal(value=None), right=side)
+                    | tree.UnlessNil(operand=side)
+                ):
+                    optional.add(_key(side, variable))
+                case tree.Binary(left=tree.Literal(value=str(key)), right=tree.Name(name=name)):
+                    optional.add(key if name == variable else None)
+                case _ if (found := _key(node, variable)) is not None:
+                    read.setdefault(found, node.at)
+        return {key: at for key, at in read.items() if key not in optional}
+
     def _require_bool(self, found: Type) -> None:
         if not found.may_be("bool"):
             raise ExprError(f"the result must be true or false, not {found}", self._root.at)
+
+
+def _key(node: Node, variable: str) -> str | None:
+    match node:
+        case tree.Member(base=tree.Name(name=name), key=tree.Literal(value=str(key))):
+            return key if name == variable else None
+    return None
 
 
 def _culprits(evaluator: Evaluator, node: Node, scope: Mapping[str, Value]) -> list[Value]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
 
 MAX_DEPTH = 100
 TOO_DEEP = f"the expression is nested more than {MAX_DEPTH} levels deep"
@@ -124,3 +125,15 @@ class Let(Node):
     name: str
     value: Node
     body: Node
+
+
+def walk(root: Node) -> Iterator[Node]:
+    """The node and all below it, in the order they are written."""
+    pending: list[object] = [root]
+    while pending:
+        match pending.pop():
+            case Node() as node:
+                yield node
+                pending += (getattr(node, each.name) for each in reversed(fields(node)))
+            case tuple() as several:
+                pending += reversed(several)
