@@ -12,7 +12,6 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -106,29 +105,22 @@ async def judge(plugin: ContractPlugin, batches: list[Batch]) -> int:
     return rewritten
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
-    work()
-    return time.process_time() - start
-
-
-def measure(
+async def measure(
     plugin: ContractPlugin, values: list[bytes], rounds: int, rewrites: int
 ) -> tuple[float, float]:
-    """The best seconds of the contract and of orjson, which take turns."""
+    """The best CPU seconds of the contract and of orjson, which take turns."""
     records = [NewRecord(value=value) for value in values]
     parts = [records[at : at + BATCH_RECORDS] for at in range(0, len(records), BATCH_RECORDS)]
     batches = [Batch("orders", 0, part, range(len(part))) for part in parts]
-    with asyncio.Runner() as runner:
-        if (rewritten := runner.run(judge(plugin, batches))) != rewrites:
+    times = []
+    for _ in range(rounds):
+        start = time.process_time()
+        rewritten = await judge(plugin, batches)
+        middle = time.process_time()
+        deque(map(orjson.loads, values), maxlen=0)
+        times.append((middle - start, time.process_time() - middle))
+        if rewritten != rewrites:
             raise SystemExit(f"{rewritten} records were rewritten, not {rewrites}")
-        times = [
-            (
-                seconds(lambda: runner.run(judge(plugin, batches))),
-                seconds(lambda: deque(map(orjson.loads, values), maxlen=0)),
-            )
-            for _ in range(rounds)
-        ]
     contract, baseline = map(min, zip(*times, strict=True))
     return contract, baseline
 
@@ -154,7 +146,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         for name, changes, sent, rewrites in cases:
             plugin = load(Path(folder), changes)
-            contract, baseline = measure(plugin, sent, options.rounds, len(sent) * rewrites)
+            measuring = measure(plugin, sent, options.rounds, len(sent) * rewrites)
+            contract, baseline = asyncio.run(measuring)
             ratio = contract / baseline
             missed |= ratio > TARGET and not rewrites
             print(

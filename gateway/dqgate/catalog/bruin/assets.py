@@ -3,6 +3,7 @@
 from dqgate.catalog.bruin.nodes import LoadError, Node, Warn
 from dqgate.catalog.bruin.sources import Source
 from dqgate.catalog.model import (
+    TOPIC_TYPE,
     Asset,
     Check,
     Column,
@@ -49,6 +50,8 @@ def build_asset(source: Source, name: str, warn: Warn) -> Asset:
     node.warn_of_unknown_keys(_ASSET_KEYS, warn)
     suffix = script.path.suffix if script else ""
     asset_type = node["type"].text() or _SCRIPT_TYPES.get(suffix, "")
+    if asset_type != TOPIC_TYPE and asset_type.lower().startswith("kafka"):
+        warn(node["type"].location, f"only the type `{TOPIC_TYPE}` makes an asset a contract")
     sql = None
     if script and suffix == ".sql" and source.code.strip():
         dialect = _DIALECTS.get(asset_type.partition(".")[0], "")

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,9 @@ from dqgate.plugin import ConfigError
 
 MAX_VALUES = 1_000_000
 """Per document, with aliases expanded."""
+MAX_BRACKETS = 200
 
+_BRACKET = re.compile(r"[][{}]")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?")
 
@@ -135,6 +138,10 @@ def parse(text: str, path: Path) -> Node:
 
 def parse_all(text: str, path: Path) -> list[Node]:
     """Read every YAML document that isn't empty."""
+    # The scanner's time grows with the square of the depth of brackets.
+    steps = (1 if bracket in "[{" else -1 for bracket in _BRACKET.findall(text))
+    if max(accumulate(steps, lambda depth, step: max(0, depth + step), initial=0)) > MAX_BRACKETS:
+        raise LoadError(Location(path), "the YAML is nested too deeply")
     try:
         documents = [
             _Converter(path).convert(document, "")[0]
@@ -142,13 +149,24 @@ def parse_all(text: str, path: Path) -> list[Node]:
         ]
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " (indent with spaces, not tabs)" if "'\\t'" in str(error.problem) else ""
+        hint = _hint(str(error.problem), text)
         raise LoadError(Location(path, line), f"not valid YAML: {error.problem}{hint}") from None
     except YAMLError as error:
         raise LoadError(Location(path), f"not valid YAML: {error}") from None
     except RecursionError:
         raise LoadError(Location(path), "the YAML is nested too deeply") from None
     return [document for document in documents if document.is_set]
+
+
+def _hint(problem: str, text: str) -> str:
+    if "'\\t'" in problem:
+        return " (indent with spaces, not tabs)"
+    if "'`'" in problem and "```" in text:
+        return " (remove the Markdown fence)"
+    if (at := text.find("\xa0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        return f" (line {line} has a no-break space; type an ordinary one)"
+    return ""
 
 
 class _Converter:

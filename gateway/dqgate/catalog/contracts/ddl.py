@@ -1,6 +1,7 @@
 """The CREATE TABLE and the MERGE of the table that an asset's records land in.
 
-Names and descriptions are quoted. `default` and `merge_sql` are SQL, and the author's own.
+Names and descriptions are quoted. `merge_sql`, a computed `default` and the expressions
+of `materialization` are SQL, and the author's own.
 """
 
 from collections.abc import Iterator
@@ -27,11 +28,9 @@ _write_json = msgspec.json.Encoder(decimal_format="number").encode
 def create_table(asset: Asset, platform: Platform, table: str) -> str:
     """Raises `LoadError`."""
     name = platform.table(table)
-    lines = [" ".join(_definition(column, platform)) for column in _columns(asset, platform)]
-    unenforced = " NOT ENFORCED" if platform.dialect != "postgres" else ""
+    lines = [" ".join(_definition(asset, c, platform)) for c in _columns(asset, platform)]
     if keys := [platform.column(column.name) for column in asset.columns if column.primary_key]:
-        bigquery_only = unenforced if platform.dialect == "bigquery" else ""
-        lines.append(f"PRIMARY KEY ({', '.join(keys)}){bigquery_only}")
+        lines.append(f"PRIMARY KEY ({', '.join(keys)}){platform.after_primary_key}")
     for column in asset.columns:
         if key := column.foreign_key:
             if not (key.table and key.column):
@@ -39,13 +38,14 @@ def create_table(asset: Asset, platform: Platform, table: str) -> str:
             parent = name if key.table == asset.name else platform.table(key.table)
             lines.append(
                 f"FOREIGN KEY ({platform.column(column.name)}) "
-                f"REFERENCES {parent} ({platform.column(key.column)}){unenforced}"
+                f"REFERENCES {parent} ({platform.column(key.column)}){platform.after_foreign_key}"
             )
     body = ",\n".join(f"  {line}" for line in lines)
     create = f"CREATE TABLE IF NOT EXISTS {name} (\n{body}\n)"
     if platform.dialect == "postgres":
         return "\n".join([f"{create};", *_comments(asset, platform, name)])
-    return f"{create}\n{_note(asset.description, platform, table=True)}".rstrip() + ";"
+    clauses = [create, *_layout(asset, platform), _note(asset.description, platform, table=True)]
+    return "\n".join(filter(None, clauses)) + ";"
 
 
 def merge(asset: Asset, platform: Platform, table: str, source: str) -> str:
@@ -82,10 +82,10 @@ def _columns(asset: Asset, platform: Platform) -> tuple[Column, ...]:
     return asset.columns
 
 
-def _definition(column: Column, platform: Platform) -> Iterator[str]:
+def _definition(asset: Asset, column: Column, platform: Platform) -> Iterator[str]:
     """In the one order of clauses that all three platforms accept."""
     yield platform.column(column.name)
-    if column.type and not is_known_type(column.type):
+    if asset.topic is None and column.type and not is_known_type(column.type):
         # A type of the warehouse's own, such as geography. Its default is written for it too.
         numbers = [str(n) for n in (column.length, column.precision, column.scale) if n is not None]
         yield column.type + (
@@ -139,11 +139,10 @@ def _default(column: Column, stored: ColumnType, platform: Platform) -> str | No
             is_civil = value is Clock.TIMESTAMP and platform.type(stored) == "DATETIME"
             function = "CURRENT_DATETIME" if is_civil else value.value
             return function if platform.dialect == "postgres" else f"{function}()"
-        case bool() | int() | Decimal() if stored.kind in (Kind.BOOLEAN, Kind.TEXT) or (
-            stored.kind.is_number
-        ):
-            text = str(value).upper() if isinstance(value, bool) else number_text(value)
-            return platform.text(text.lower()) if stored.kind is Kind.TEXT else text
+        case bool() if stored.kind is Kind.BOOLEAN:
+            return str(value).upper()
+        case int() | Decimal() if stored.kind.is_number:
+            return number_text(value)
         case str() if stored.kind is not Kind.ANY:
             return platform.text(value)
     return _json_default(_write_json(value).decode(), stored, platform)
@@ -157,6 +156,14 @@ def _json_default(json: str, stored: ColumnType, platform: Platform) -> str:
     if platform.dialect == "bigquery":
         return json if stored.element else f"JSON {platform.text(json)}"
     return f"PARSE_JSON({platform.text(json)})"
+
+
+def _layout(asset: Asset, platform: Platform) -> Iterator[str]:
+    layout, is_bigquery = asset.materialization, platform.dialect == "bigquery"
+    if layout.partition_by and is_bigquery:
+        yield f"PARTITION BY {layout.partition_by}"
+    if clustering := ", ".join(layout.cluster_by):
+        yield f"CLUSTER BY {clustering}" if is_bigquery else f"CLUSTER BY ({clustering})"
 
 
 def _note(description: str, platform: Platform, *, table: bool = False) -> str:

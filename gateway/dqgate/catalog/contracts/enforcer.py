@@ -9,11 +9,12 @@ from dataclasses import dataclass, field, replace
 
 from dqgate.catalog.contracts.contract import Contract
 from dqgate.catalog.contracts.documents import Document, open_values
+from dqgate.catalog.contracts.terms import path_of
 from dqgate.formats.codec import DoesNotFit
 from dqgate.formats.framed import Schemas
 from dqgate.formats.projection import Undecodable
 from dqgate.plugin import Batch, NewRecord, Reason, Record, Severity, Verdict, Violation
-from dqgate.sql.expression import Term, inputs
+from dqgate.sql.expression import Field, IsNull, Not, Or, Term, inputs
 from dqgate.sql.judge import Judge
 
 _RESHAPING = "renames and defaults fit the record"
@@ -47,7 +48,7 @@ class Enforcer:
     def __init__(self, contract: Contract, schemas: Schemas | None) -> None:
         self.contract = contract
         self.schemas = schemas
-        self._judge = Judge(contract.terms, schemas, objects_only=True)
+        self._judge = Judge(contract.terms or _any_object(contract), schemas, objects_only=True)
         self._edits = bool(contract.reshaping or contract.masks)
         self._screen: Judge | None = None
         if contract.reshaping and not contract.masks:
@@ -137,6 +138,12 @@ class Enforcer:
         reason = Reason("record.value can be decoded", f"the value {error}", ())
         case.fail([reason], Severity.WITHHOLD if self.contract.masks else Severity.NORMAL)
         case.document = None
+
+
+def _any_object(contract: Contract) -> list[Term]:
+    """A term that always holds, so that a contract with no checks still has its values read."""
+    fields = (Field(path_of(column.name)) for column in contract.asset.columns[:1])
+    return [Term("", Or((IsNull(each), Not(IsNull(each))))) for each in fields]
 
 
 async def _settled(verdict: Verdict | Awaitable[Verdict]) -> Verdict:

@@ -191,7 +191,7 @@ def _random(key: bytes, value: Any) -> Any:
     places = _places(number)
     scaled = abs(int(Fraction(number) * 10**places))
     digits = len(str(scaled))
-    limits = [1 << bits for bits in (7, 15, 31, 63) if scaled < 1 << bits]
+    limits = [1 << bits for bits in (7, 15, 31, 63) if scaled - (number < 0) < 1 << bits]
     drawn = _drawn(key, b"random", value, 10 ** (digits - 1), min([10**digits, *limits]) - 1)
     return _with_places(Fraction(-drawn if number < 0 else drawn, 10**places), places)
 

@@ -29,6 +29,7 @@ _ZONED = ("timestamptz", "timestamp_tz", "timestamp_ltz", "timestamp with time z
 
 class Platform(ABC):
     dialect: str
+    after_primary_key = after_foreign_key = ""
     types: ClassVar[Mapping[Kind, str]]
 
     def name(self, text: str) -> str:
@@ -115,6 +116,7 @@ class Postgres(Platform):
 
 class BigQuery(Platform):
     dialect = "bigquery"
+    after_primary_key = after_foreign_key = " NOT ENFORCED"
     types: ClassVar[Mapping[Kind, str]] = {
         Kind.INTEGER: "INT64",
         Kind.DECIMAL: "NUMERIC",
@@ -158,6 +160,7 @@ class BigQuery(Platform):
 
 class Snowflake(Platform):
     dialect = "snowflake"
+    after_foreign_key = " NOT ENFORCED"
     types: ClassVar[Mapping[Kind, str]] = {
         Kind.INTEGER: "INTEGER",
         Kind.DECIMAL: "DECIMAL",

@@ -102,17 +102,21 @@ def _avro_type(schema: dict[str, Any]) -> str:
     return _AVRO_TYPES.get(str(schema["type"]), "json")
 
 
-def _json(schema: Any, path: Names, required: bool, files: dict[str, Any]) -> Iterator[DraftColumn]:
+def _json(
+    schema: Any, path: Names, required: bool, files: dict[str, Any], enclosing: tuple[int, ...] = ()
+) -> Iterator[DraftColumn]:
     described = schema.get("description", "") if isinstance(schema, dict) else ""
     schema, nullable, files = _json_resolved(schema, files)
     required &= not nullable
     properties = schema.get("properties")
-    if properties and len(path) < _DEEPEST:
+    if properties and len(path) < _DEEPEST and id(properties) not in enclosing:
         for name in filter(is_nameable, properties):
             is_required = required and name in schema.get("required", ())
-            yield from _json(properties[name], (*path, name), is_required, files)
+            yield from _json(
+                properties[name], (*path, name), is_required, files, (*enclosing, id(properties))
+            )
     elif path:
-        type_name = _JSON_TYPES.get(str(schema.get("type")), "json")
+        type_name = _JSON_TYPES.get(str(schema.get("type")), "object" if properties else "json")
         if type_name == "string":
             type_name = _JSON_FORMATS.get(schema.get("format", ""), type_name)
         if type_name == "string" and schema.get("maxLength"):

@@ -1,0 +1,167 @@
+"""Renames, defaults and masks on records that name a schema."""
+
+import hashlib
+import io
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import fastavro
+import pytest
+
+from dqgate.plugin import NewRecord, Severity, Unavailable
+from tests.support.contracts import RENAMING, asset, fates, load
+from tests.support.customers import COLUMNS, FORMATS, Customers
+from tests.support.registry import Registry, frame
+
+SECRET = "ann@example.com"
+HASHED = hashlib.sha256(SECRET.encode()).hexdigest()
+
+
+@pytest.fixture
+def registry():
+    with Registry() as registry:
+        yield registry
+
+
+@pytest.fixture
+async def contract(tmp_path, registry):
+    plugins = []
+
+    def start(*assets, **config):
+        plugins.append(
+            load(tmp_path, *assets, schemaRegistryConfig={"host": registry.url}, **config)
+        )
+        return plugins[-1]
+
+    yield start
+    for plugin in plugins:
+        await plugin.close()
+
+
+class Avro:
+    def __init__(self, registry, **types):
+        fields = [{"name": name, "type": type_} for name, type_ in types.items()]
+        self._schema = {"type": "record", "name": "R", "fields": fields}
+        self._id = registry.add(self._schema)
+
+    def write(self, **fields):
+        fastavro.schemaless_writer(body := io.BytesIO(), self._schema, fields)
+        return frame(self._id, body.getvalue())
+
+    def read(self, payload):
+        assert payload[:5] == frame(self._id, b"")
+        return fastavro.schemaless_reader(io.BytesIO(payload[5:]), self._schema)
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+async def test_stock_deserializers_read_the_rewritten_record(contract, registry, kind):
+    customers, plugin = Customers(kind, registry.url), contract(asset(COLUMNS, RENAMING))
+    old, new, bad = await fates(
+        plugin,
+        customers.write(id=2**63 - 1, fname="Åsa", email=SECRET),
+        customers.write(id=2, first_name="Bo", tier="plus"),
+        customers.write(id=-1, fname="Cy", email="no address"),
+    )
+    expected = {"id": 2**63 - 1, "first_name": "Åsa", "email": HASHED, "tier": "basic"}
+    assert (customers.read(old.value), old.reasons) == (expected, [])
+    assert (new.rewritten, new.reasons) == (False, [])
+    assert bad.reasons == ["id: positive: id is -1", "email: pattern: the value is masked"]
+    sent = NewRecord(value=customers.write(id=-1, fname="Cy", email=SECRET))
+    [letter] = await plugin.masking("t").mask([sent])
+    assert customers.read(letter.value) == {"id": -1, "fname": "Cy", "email": HASHED}
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+async def test_defaults_need_no_mask_to_be_filled(contract, registry, kind):
+    customers, plugin = Customers(kind, registry.url), contract(asset("name: tier, default: basic"))
+    kept, filled = await fates(plugin, customers.write(id=1, tier="a"), customers.write(id=0))
+    assert (kept.rewritten, customers.read(filled.value)["tier"]) == (False, "basic")
+
+
+async def test_a_default_never_replaces_protobufs_zero(contract, registry):
+    sent = Customers("PROTOBUF", registry.url).write(id=0, tier="a")
+    [found] = await fates(contract(asset("name: id, default: 1")), sent)
+    assert not found.rewritten
+
+
+async def test_avro_logical_types_are_checked_filled_and_masked(contract, registry):
+    money = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}
+    day = {"type": "int", "logicalType": "date"}
+    instant = {"type": "long", "logicalType": "timestamp-millis"}
+    avro = Avro(
+        registry, pay=money, fee=["null", money], due=["null", day], at=["null", instant],
+        born="string", weight="float", token="bytes",
+    )  # fmt: skip
+    columns = """
+        - {name: pay, type: "decimal(9,2)", mask: "round:1000"}
+        - {name: fee, type: "decimal(4,2)", default: "0.5"}
+        - {name: due, type: date, default: 2030-01-01, checks: [{name: min, value: 2025-01-01}]}
+        - {name: at, type: timestamp, default: now()}
+        - {name: born, type: date, mask: year_only}
+        - {name: weight, type: "decimal(4,2)", mask: "round:5"}
+        - {name: token, type: bytes, mask: redact}
+    """
+    value = avro.write(pay=Decimal("52499.99"), born="1990-05-17", weight=19.99, token=b"\xff")
+    [found] = await fates(contract(asset(columns)), NewRecord(value=value, timestamp=1000))
+    assert found.reasons == []
+    assert avro.read(found.value) == {
+        "pay": 52000,
+        "fee": Decimal("0.50"),
+        "due": date(2030, 1, 1),
+        "at": datetime(1970, 1, 1, 0, 0, 1, tzinfo=UTC),
+        "born": "1990",
+        "weight": 20,
+        "token": b"REDACTED",
+    }
+
+
+@pytest.mark.parametrize(
+    ("column", "cause", "severity"),
+    [
+        ("name: age, mask: hash", "the schema can't hold age", Severity.WITHHOLD),
+        ("name: new, source_column: name", "new: R has no such field", Severity.NORMAL),
+        ("name: alias, source_column: name", "name: it can't be null", Severity.NORMAL),
+        ("name: new, default: 1", "new: R has no such field", Severity.NORMAL),
+    ],
+)
+async def test_a_rewrite_that_the_schema_cannot_hold_says_so(
+    contract, registry, column, cause, severity
+):
+    avro = Avro(registry, name="string", alias=["null", "string"], age="int")
+    [found] = await fates(contract(asset(column, RENAMING)), avro.write(name="Ann", age=4711))
+    [reason] = found.reasons
+    assert (cause in reason, "4711" in reason, found.severity) == (True, False, severity)
+
+
+async def test_a_json_schema_must_hold_the_rewrite_too(contract, registry):
+    schema = {"properties": {"email": {"maxLength": 20}}}
+    sent = frame(registry.add(schema, "JSON"), f'{{"n": 1.10, "email": "{SECRET}"}}'.encode())
+    [kept] = await fates(contract(asset("name: email, mask: email")), sent)
+    assert kept.value == sent[:5] + b'{"n":1.10,"email":"a*n@example.com"}'
+    plugin = contract(asset("name: email, mask: hash"))
+    [refused] = await fates(plugin, sent)
+    assert refused.severity is Severity.WITHHOLD
+    assert "maxLength" in refused.reasons[0]
+    [letter] = await plugin.masking("t").mask([NewRecord(value=sent)])
+    assert letter.value is None
+
+
+async def test_a_schema_id_in_a_header_stays_there(contract, registry):
+    avro = Avro(registry, email="string")
+    sent = avro.write(email=SECRET)
+    record = NewRecord(value=sent[5:], headers=[("__value_schema_id", sent[:5])])
+    [found] = await fates(contract(asset("name: email, mask: hash")), record)
+    assert avro.read(sent[:5] + found.value) == {"email": HASHED}
+
+
+async def test_an_outage_holds_back_only_the_topics_with_masks(contract, registry):
+    sent = Avro(registry, email="string").write(email=SECRET)
+    assets = asset("name: email, mask: hash"), asset("name: email, type: date", name="open")
+    plugin = contract(*assets, action="AUDIT_LOG_ONLY")
+    registry.status = 503
+    with pytest.raises(Unavailable):
+        await fates(plugin, sent)
+    with pytest.raises(Unavailable):
+        await plugin.masking("t").mask([NewRecord(value=sent)])
+    [passed] = await fates(plugin, sent, topic="open")
+    assert (passed.value, passed.reasons) == (sent, [])

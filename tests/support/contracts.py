@@ -1,0 +1,77 @@
+"""Contracts on disk, and records judged by them with no gateway."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import dedent, indent
+from typing import Any
+
+from dqgate.enforcement import chain
+from dqgate.plugin import Batch, Context, Severity
+from dqgate.rules.ruleset import Rule
+from dqgate_plugins.contract import ContractConfig, ContractPlugin
+from tests.support.catalogs import write
+from tests.support.statements import record
+
+CONTRACT = "dqgate.ContractPlugin"
+RENAMING = 'parameters: {enforce_schema: "true"}'
+
+
+def asset(columns: str, rest: str = "", name: str = "t") -> str:
+    """`columns` is a YAML list, or the inside of one column's braces."""
+    columns = dedent(columns).strip()
+    listed = columns if columns.startswith("-") else f"- {{{columns}}}"
+    return f"name: {name}\ntype: kafka.topic\ncolumns:\n{indent(listed, '  ')}\n{dedent(rest)}\n"
+
+
+def project(root: Path, *assets: str) -> Path:
+    files = {f"assets/a{number}.asset.yml": text for number, text in enumerate(assets)}
+    return write(root, {"pipeline.yml": "name: p\n", **files})
+
+
+def load(root: Path, *assets: str, warnings: list[str] | None = None, **config) -> ContractPlugin:
+    context = Context("rule", ([] if warnings is None else warnings).append, root.joinpath)
+    project(root, *assets)
+    return ContractPlugin(ContractConfig.model_validate({"path": ".", **config}), context)
+
+
+@dataclass(frozen=True)
+class Fate:
+    """What became of one record."""
+
+    value: bytes | None
+    """As it would be forwarded."""
+    rewritten: bool
+    reasons: list[str]
+    conditions: list[str]
+    severity: Severity | None
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.value)
+
+
+async def fates(plugin: ContractPlugin, *values: Any, topic: str = "t") -> list[Fate]:
+    """Reasons are as the chain shows them; severities as the plugin gave them."""
+    records = list(map(record, values))
+    judgement = await chain.judge([Rule("rule", CONTRACT, plugin, 0, None)], topic, 0, records)
+    verdict = plugin.judge(Batch(topic, 0, records, range(len(records))))
+    verdict = await verdict if asyncio.iscoroutine(verdict) else verdict
+    assert verdict.rewrites == judgement.rewrites, "a retry differs"
+    reasons = {finding.index: finding.reasons for finding in judgement.findings}
+    severities = {violation.index: violation.severity for violation in verdict.violations}
+    return [
+        Fate(
+            verdict.rewrites.get(index, sent).value,
+            index in verdict.rewrites,
+            list(map(str, reasons.get(index, ()))),
+            [reason.condition for reason in reasons.get(index, ())],
+            severities.get(index),
+        )
+        for index, sent in enumerate(records)
+    ]
+
+
+def fate(plugin: ContractPlugin, value: Any) -> Fate:
+    return asyncio.run(fates(plugin, value))[0]
