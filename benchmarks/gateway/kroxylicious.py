@@ -43,7 +43,7 @@ def start(folder: Path, broker: str, *, validating: bool) -> Iterator[Proxy]:
                 "apicurioGlobalId": 1,
                 "apicurioRegistryUrl": stack.enter_context(_registry()),
             }
-            rule = {"defaultRule": {"valueRule": {"schemaValidationConfig": schema}}}
+            rule = {"rules": [], "defaultRule": {"valueRule": {"schemaValidationConfig": schema}}}
             definition = {"name": "checks", "type": "RecordValidation", "config": rule}
             configuration |= {"filterDefinitions": [definition], "defaultFilters": ["checks"]}
         file = folder / "kroxylicious.yaml"

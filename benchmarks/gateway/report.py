@@ -20,7 +20,7 @@ _COLUMNS = (
 _KEY = (
     "Each figure is the median of the rounds, with the lowest and highest in brackets. CPU and "
     "memory are the proxy's own. With batches the producer runs flat out, so latency is mostly "
-    "time in its queue. A batch's size is the mean on the wire."
+    "time in its queue. A batch's size is the mean on the wire, after any compression."
 )
 
 

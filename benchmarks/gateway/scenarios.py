@@ -75,7 +75,7 @@ SCENARIOS = {
         Scenario("protobuf", _BINARY, format="protobuf"),
         Scenario("protobuf-invalid", (REGISTRY_RULE,), format="protobuf", flawed=True),
         Scenario("protobuf-1k", (REGISTRY_RULE, LIBRARY), 80_000, format="protobuf", size=1024),
-        Scenario("one-record", _ALL, 2000, mode="one-by-one"),
+        Scenario("one-record", _ALL, 5000, mode="one-by-one"),
         Scenario("consume", _RELAYS, 500_000, mode="consume"),
         Scenario("connections", (FRESH,), 200_000, producers=100),
         Scenario("connections-10x", (FRESH,), 2_000_000, producers=100),

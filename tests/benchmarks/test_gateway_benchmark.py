@@ -54,7 +54,7 @@ def test_the_whole_run_measures_every_target():
 def test_one_target_takes_only_its_own_runs_in_alternating_order():
     plan = planned(chosen(["latency"]), 0.5)
     turns = [(s.name, s.records, who) for n in (1, 2) for s, who in schedule.turns(plan, n)]
-    assert turns == [("one-record", 1000, who) for who in (HAPROXY, RULE, RULE, HAPROXY)]
+    assert turns == [("one-record", 2500, who) for who in (HAPROXY, RULE, RULE, HAPROXY)]
 
 
 def test_warm_up_goes_on_while_runs_get_cheaper():
