@@ -153,3 +153,23 @@ def test_a_bad_workspace_file_says_what_is_wrong(tmp_path, text, message):
     write(tmp_path, {"workspace.sdf.yml": text, "models/m.sql": "", "models/old/m.sql": ""})
     with pytest.raises(ConfigError, match=message):
         load_workspace(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "mention",
+    ["/* see\nsdf.information_schema.tables */", "where name <> 'sdf.information_schema.x'"],
+)
+def test_a_model_that_only_mentions_the_information_schema_is_a_model(tmp_path, mention):
+    graph = graph_of(workspace(tmp_path, {"m": f"select email from users {mention}"}))
+    assert labels(graph, "w.pub.m") == {"email": "PII.email"}
+
+
+def test_a_file_of_labels_that_no_include_reaches_gets_a_warning(tmp_path):
+    texts = dict.fromkeys(["meta/users.sdf.yml", "other/workspace.sdf.yml", "other/a.sdf.yml"], "")
+    [warning] = graph_of(write(workspace(tmp_path, {}), texts)).warnings
+    assert "users.sdf.yml:1: this file is ignored" in str(warning)
+
+
+def test_a_second_classifier_can_not_stop_the_labels_of_the_first(tmp_path):
+    with pytest.raises(ConfigError, match="PII has another `propagate`"):
+        graph_of(workspace(tmp_path, {}, "classifier: {name: PII, propagate: false}"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from dqgate.catalog.lineage.values import suggestion
-from dqgate.catalog.model import Location, Project, Reclassification
+from dqgate.catalog.model import Classifier, Location, Project, Reclassification
 
 Labels = frozenset[str]
 
@@ -46,9 +46,13 @@ class Taxonomy:
         return reclassify(labels, self.functions.get(function.lower(), ()))
 
     def problems(self) -> Iterator[str]:
-        """Each use of an undeclared label, in a project that declares any."""
+        """Classifiers that disagree, and uses of undeclared labels if any label is declared."""
         if not self.labels:
             return
+        named: dict[str, Classifier] = {}
+        for each in self._project.classifiers:
+            if (first := named.setdefault(each.name, each)).propagate != each.propagate:
+                yield f"{each.location}: {each.name} has another `propagate` at {first.location}"
         for function in self._project.functions:
             yield from self._unknown(function.location, (), function.reclassify)
         for pipeline in self._project.pipelines:

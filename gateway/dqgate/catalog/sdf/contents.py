@@ -15,9 +15,8 @@ from dqgate.catalog.sdf.models import models_in
 from dqgate.catalog.sdf.places import Place, dialect_of
 from dqgate.config.files import read_text
 
-_READS_INFORMATION_SCHEMA = re.compile(
-    r"^(?:(?!--).)*\bsdf\.information_schema\.", re.IGNORECASE | re.MULTILINE
-)
+_INFORMATION_SCHEMA = re.compile(r"\bsdf\.information_schema\.", re.IGNORECASE)
+_COMMENT_OR_TEXT = re.compile(r"--[^\n]*|/\*.*?(?:\*/|\Z)|\{#.*?(?:#}|\Z)|'[^']*'", re.DOTALL)
 
 
 class Contents:
@@ -102,7 +101,7 @@ class Contents:
         kind: Literal["check", "report"]
         if place.kind in ("check", "report"):
             kind = "check" if place.kind == "check" else "report"
-        elif _READS_INFORMATION_SCHEMA.search(text):
+        elif _INFORMATION_SCHEMA.search(_COMMENT_OR_TEXT.sub(" ", text)):
             kind = "check" if path.is_relative_to(self._root / "checks") else "report"
             self._warn(Location(path), f"taken as a {kind}; give its include a `type`")
         else:

@@ -1,7 +1,7 @@
 """Reads workspace.sdf.yml, and walks the files that it includes."""
 
 import glob
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -91,10 +91,7 @@ class _Workspace:
         included = self._included(place)
         for file, its_place in included.items():
             self.contents.add_file(file, its_place)
-        checks = self._root / "checks"
-        if checks.is_dir() and not any(file.is_relative_to(checks) for file in included):
-            hint = "add `- path: checks` with `type: check`"
-            self._warn(self._settings.location, f"checks/ isn't among the includes; {hint}")
+        self._warn_of_omissions(included.keys())
         remote = tuple(
             source["pattern"].text()
             for integration in self._settings["integrations"].elements()
@@ -109,6 +106,20 @@ class _Workspace:
             remote_tables=remote,
             macros=tuple(self.contents.macros),
         )
+
+    def _warn_of_omissions(self, included: Set[Path]) -> None:
+        """Checks pass more easily without a file of labels, and always without the checks."""
+        checks = self._root / "checks"
+        if checks.is_dir() and not any(file.is_relative_to(checks) for file in included):
+            hint = "add `- path: checks` with `type: check`"
+            self._warn(self._settings.location, f"checks/ isn't among the includes; {hint}")
+        if any(block.key == "environment" for block in self._blocks):
+            return  # What this environment leaves out may be for another.
+        files = [f for f in files_at(self._root) if f.name.lower().endswith(blocks.SUFFIXES)]
+        others = {file.parent for file in files if file.name in _FILES} - {self._root}
+        for file in sorted(set(files) - included - self._excluded() - {self._file}):
+            if others.isdisjoint(file.parents):
+                self._warn(Location(file), "this file is ignored; add it to `includes` to load it")
 
     def _in_environment(self, workspace: Node, name: str | None) -> Node:
         """Each key that the environment sets replaces the workspace's whole."""
@@ -136,17 +147,20 @@ class _Workspace:
                 missing = not_found(self._root / include["path"].text())
                 raise LoadError(include.location, str(missing))
             includes += [(path, its_place) for path in paths]
-        excluded = {
-            file
-            for exclude in self._settings["excludes"].elements()
-            for path in self._matches(_with_path(exclude))
-            for file in files_at(path)
-        }
+        excluded = self._excluded()
         return {
             file: its_place.of_file(file.relative_to(self._top(path)))
             for path, its_place in sorted(includes, key=lambda each: len(each[0].parts))
             for file in files_at(path)
             if file not in excluded and file != self._file
+        }
+
+    def _excluded(self) -> set[Path]:
+        return {
+            file
+            for exclude in self._settings["excludes"].elements()
+            for path in self._matches(_with_path(exclude))
+            for file in files_at(path)
         }
 
     def _top(self, included: Path) -> Path:
