@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dqgate.formats.json import JsonReader, nesting_limit, set_nesting_limit
+from dqgate.formats.json import MAX_VALUES, JsonReader, nesting_limit, set_nesting_limit
 from dqgate.formats.projection import EACH, Projection, Undecodable
 from tests.support.statements import invalid, reasons, where
 
@@ -120,3 +120,9 @@ def test_depth_is_counted_exactly(document, around):
         with pytest.raises(Undecodable, match="nested"):
             reader.read(payload)
     assert len(reader.read_leading([payload])) == (around + depth(document) <= 256)
+
+
+def test_a_document_of_too_many_values_is_a_violation_and_commas_in_text_do_not_count():
+    many = b'{"a": 1, "x": [' + b"0, " * MAX_VALUES + b"0]}"
+    text = b'{"a": 1, "x": "' + b"0, " * MAX_VALUES + b'"}'
+    assert invalid(where("a = 1"), GOOD, text, many, None) == [2]

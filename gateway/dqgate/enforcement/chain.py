@@ -4,7 +4,7 @@ This causes no effect, so `dqgate test` judges with the same code as the wire.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -27,6 +27,7 @@ from dqgate.rules.ruleset import Rule
 MARK_HEADER = "conduktor.dataquality.violations"
 
 _PART_RECORDS = 2000
+_PART_BYTES = 2 << 20
 """A larger batch is judged in parts, and other connections get their turn in between."""
 _DETAIL_CHARACTERS = 300
 _REASON_CHARACTERS = 1000
@@ -89,10 +90,12 @@ async def judge(
     partition: int,
     records: Sequence[Record],
     *,
+    size: int = 0,
     each_alone: bool = False,
 ) -> Judgement:
     """Run the rules in order, each over what the earlier ones left.
 
+    `size` is about how many bytes the records have, if that is known.
     With `each_alone`, a record's verdict doesn't depend on its neighbours: a rejected batch
     still shows its other records to the later rules.
 
@@ -101,7 +104,8 @@ async def judge(
     judgement = Judgement(records)
     batch = Batch(topic, partition, records, range(len(records)))
     for rule in rules:
-        verdict = await _ask(rule, batch)
+        whole = len(batch.records) <= _PART_RECORDS and size <= _PART_BYTES
+        verdict = await (_ask(rule, batch) if whole else _ask_in_parts(rule, batch))
         judgement.tallies.append(
             Tally(rule, len(batch.records), len(verdict.unjudged), verdict.fault)
         )
@@ -129,8 +133,6 @@ def _passes_unjudged(rule: Rule, topic: str) -> bool:
 
 
 async def _ask(rule: Rule, batch: Batch) -> Verdict:
-    if len(batch.records) > _PART_RECORDS:
-        return await _ask_in_parts(rule, batch)
     try:
         verdict = rule.plugin.judge(batch)
         return verdict if isinstance(verdict, Verdict) else await verdict
@@ -148,8 +150,8 @@ async def _ask_in_parts(rule: Rule, batch: Batch) -> Verdict:
     rewrites: dict[int, Record] = {}
     unjudged: list[int] = []
     fault = ""
-    for start in range(0, len(batch.records), _PART_RECORDS):
-        part = slice(start, start + _PART_RECORDS)
+    for part in _parts(batch.records):
+        start = part.start
         verdict = await _ask(
             rule, replace(batch, records=batch.records[part], offsets=batch.offsets[part])
         )
@@ -163,6 +165,15 @@ async def _ask_in_parts(rule: Rule, batch: Batch) -> Verdict:
             break
         await asyncio.sleep(0)
     return Verdict(violations, rewrites, unjudged, fault)
+
+
+def _parts(records: Sequence[Record]) -> Iterator[slice]:
+    start = size = 0
+    for end, record in enumerate(records, 1):
+        size += len(record.key or b"") + len(record.value or b"")
+        if size >= _PART_BYTES or end - start == _PART_RECORDS or end == len(records):
+            yield slice(start, end)
+            start, size = end, 0
 
 
 def _apply(

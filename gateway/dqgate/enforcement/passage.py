@@ -146,6 +146,7 @@ class Passage:
 
     async def _judge(self, rules: Sequence[Rule]) -> None:
         topic, index = self.partition
+        opened = self._errand.allowance.bytes
         try:
             records = await self._errand.allowance.unpack(self.data, self.header)
         except (Malformed, PastLimit) as error:
@@ -156,7 +157,10 @@ class Passage:
             elif isinstance(error, Corrupt):  # Clients retry this, so it is no verdict.
                 raise _Failure(self.answer) from None
             return
-        judgement = await self._errand.patiently(lambda: judge(rules, topic, index, records))
+        size = self._errand.allowance.bytes - opened
+        judgement = await self._errand.patiently(
+            lambda: judge(rules, topic, index, records, size=size)
+        )
         self._judgement = judgement
         if judgement.findings:
             await self._authorise()

@@ -38,12 +38,12 @@ class Unpacker:
 class Allowance:
     """What one request has used. `release` it once its records are no longer needed."""
 
-    __slots__ = ("_bytes", "_has_turn", "_headers", "_records", "_unpacker", "weight")
+    __slots__ = ("_has_turn", "_headers", "_records", "_unpacker", "bytes", "weight")
 
     def __init__(self, unpacker: Unpacker) -> None:
         self._unpacker = unpacker
         self._has_turn = False
-        self._bytes = self._records = self._headers = 0
+        self.bytes = self._records = self._headers = 0
         self.weight = 0
         """About how much memory its records take."""
 
@@ -54,13 +54,13 @@ class Allowance:
             raise PastLimit(
                 "requestRecords", f"a request has over {limits.request_records} records"
             )
-        left = limits.decompressed_request_bytes - self._bytes
+        left = limits.decompressed_request_bytes - self.bytes
         limit = min(left, limits.decompressed_batch_bytes)
         try:
             records, size = await self._unpack(batch, header, limit)
         except Overflow:
             # The work was done, so it counts: many such batches mustn't each cost as much.
-            self._bytes += limit
+            self.bytes += limit
             if limit < limits.decompressed_batch_bytes:
                 most = limits.decompressed_request_bytes
                 raise PastLimit(
@@ -70,7 +70,7 @@ class Allowance:
                 "decompressedBatchBytes", f"a batch's records are over {limit} bytes"
             ) from None
         headers = sum(map(len, map(_headers_of, records)))
-        self._bytes += size
+        self.bytes += size
         self._records += header.record_count
         self._headers += headers
         if self._headers > (most := _HEADERS_PER_RECORD * limits.request_records):
@@ -84,7 +84,7 @@ class Allowance:
         self, batch: Bytes, header: BatchHeader, limit: int
     ) -> tuple[Sequence[Record], int]:
         share = _CROWDED_SHARE if self._unpacker.weight > _CROWDED_WEIGHT else 1
-        inline = min(limit, max(_INLINE_BYTES // share - self._bytes, 0))
+        inline = min(limit, max(_INLINE_BYTES // share - self.bytes, 0))
         if self._records + header.record_count <= _INLINE_RECORDS // share or not limit:
             try:
                 return unpack(batch, header, self._unpacker.inflater, inline)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from array import array
 from codecs import BOM_UTF8
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache
@@ -24,8 +24,10 @@ from dqgate.formats.projection import Projection, Shape, Undecodable, Value
 
 _nesting_limit = 256
 
+MAX_VALUES = 1_000_000
+"""In one payload. A value costs as little as two bytes there, and a hundred once it is read."""
+
 _CHUNK = 1 << 16
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _LONGEST_INT = 4000
 _DECODING_ERRORS = (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError)
@@ -60,6 +62,8 @@ class JsonReader:
             decode_text(payload)
         if len(payload) > 2 * _nesting_limit and _nests_too_deeply(payload):
             raise _too_deep()
+        if len(payload) > 2 * MAX_VALUES and _count_values(payload) > MAX_VALUES:
+            raise Undecodable(f"holds more than {MAX_VALUES:,} values")
         try:
             return self._decode(payload)
         except _DECODING_ERRORS:
@@ -71,11 +75,17 @@ class JsonReader:
         This is the usual path of a whole batch, so every loop in it runs in C.
         """
         shapes: list[Shape] = []
+        # Each level takes two brackets, so a short document can't be too deep.
+        short = 2 * _nesting_limit
+        if not _length_check(short)(payloads):
+            long = [payload for payload in payloads if payload and len(payload) > short]
+            if max(map(len, long)) > 2 * MAX_VALUES or any(map(_nests_too_deeply, long)):
+                return shapes
         # `extend` keeps what it had appended when the iterator raises. A null is a TypeError.
         with suppress(TypeError, Undecodable, *_DECODING_ERRORS):
             shapes.extend(map(self._decode, payloads))  # type: ignore[arg-type]
         decoded: Sequence[bytes] = payloads[: len(shapes)]  # type: ignore[assignment]
-        return shapes if _all_sound(decoded) else []
+        return shapes if _all_utf8(decoded) else []
 
     def _decode_in_full(self, payload: bytes) -> Shape:
         """For a field of an unexpected kind or a very long integer, and to name a fault."""
@@ -119,14 +129,7 @@ def _too_deep() -> Undecodable:
     return Undecodable(f"is nested more than {_nesting_limit} levels deep")
 
 
-def _all_sound(payloads: Sequence[bytes]) -> bool:
-    """Whether all these JSON documents are valid UTF-8 and within the nesting limit."""
-    # Each level takes two brackets, so a short document can't be too deep.
-    short = 2 * _nesting_limit
-    if not _length_check(short)(payloads) and any(
-        map(_nests_too_deeply, [p for p in payloads if len(p) > short])
-    ):
-        return False
+def _all_utf8(payloads: Sequence[bytes]) -> bool:
     try:
         return all(map(bytes.isascii, payloads)) or all(map(bytes.decode, payloads))
     except UnicodeDecodeError:
@@ -134,9 +137,9 @@ def _all_sound(payloads: Sequence[bytes]) -> bool:
 
 
 @cache
-def _length_check(longest: int) -> Callable[[Sequence[bytes]], bool]:
+def _length_check(longest: int) -> Callable[[Sequence[bytes | None]], bool]:
     """Whether no payload is longer, in half the time that `max` and `len` take."""
-    each = core_schema.bytes_schema(max_length=longest, strict=True)
+    each = core_schema.nullable_schema(core_schema.bytes_schema(max_length=longest, strict=True))
     return SchemaValidator(core_schema.list_schema(each, fail_fast=True)).isinstance_python
 
 
@@ -144,15 +147,27 @@ def _nests_too_deeply(payload: bytes) -> bool:
     # Unlike `count`, `replace` searches with memchr.
     if len(payload) - len(payload.replace(b"{", b"").replace(b"[", b"")) <= _nesting_limit:
         return False
-    unescaped = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
-    structure = unescaped.translate(_DEPTH_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
-    depth = in_string = 0
-    # In chunks, so that a payload made of quotes doesn't become millions of pieces at once.
-    for start in range(0, len(structure), _CHUNK):
-        pieces = structure[start : start + _CHUNK].split(b'"')
-        steps = array("b", b"".join(pieces[in_string::2]))
+    depth = 0
+    for brackets in _outside_strings(payload, b"[]{}"):
+        steps = array("b", brackets.translate(_DEPTH_STEPS))
         if max(accumulate(steps, initial=depth)) > _nesting_limit:
             return True
         depth += sum(steps)
-        in_string = (in_string + len(pieces) - 1) % 2
     return False
+
+
+def _count_values(payload: bytes) -> int:
+    """Each value but the outermost follows one of these marks."""
+    return sum(map(len, _outside_strings(payload, b",[{")))
+
+
+def _outside_strings(payload: bytes, marks: bytes) -> Iterator[bytes]:
+    """The marks that no string holds, in chunks: quotes mustn't become millions of pieces."""
+    unescaped = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
+    others = bytes(range(256)).translate(None, marks + b'"')
+    structure = unescaped.translate(None, others).replace(b'""', b"")
+    in_string = 0
+    for start in range(0, len(structure), _CHUNK):
+        pieces = structure[start : start + _CHUNK].split(b'"')
+        yield b"".join(pieces[in_string::2])
+        in_string = (in_string + len(pieces) - 1) % 2
