@@ -125,4 +125,4 @@ def test_depth_is_counted_exactly(document, around):
 def test_a_document_of_too_many_values_is_a_violation_and_commas_in_text_do_not_count():
     many = b'{"a": 1, "x": [' + b"0, " * MAX_VALUES + b"0]}"
     text = b'{"a": 1, "x": "' + b"0, " * MAX_VALUES + b'"}'
-    assert invalid(where("a = 1"), GOOD, text, many, None) == [2]
+    assert invalid(where("a = 1"), GOOD, text, many) == [2]
