@@ -41,7 +41,8 @@ class ContractPlugin(Plugin[ContractConfig]):
 
         self._schemas = None
         if registry := config.schema_registry_config:
-            self._schemas = Schemas(registry, context, retries=not self.passes_unjudged)
+            retries = bool(masked) or not self.passes_unjudged
+            self._schemas = Schemas(registry, context, retries=retries)
         self.enforcers: Mapping[str, Enforcer] = {
             topic: Enforcer(contract, self._schemas) for topic, contract in contracts.items()
         }
