@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 import structlog
 from aiokafka.errors import for_code
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.offset import OffsetRequest
 
 from dqgate.cluster.connections import CONNECT_TIMEOUT_S, Connections, Unsupported
-from dqgate.cluster.requests import CreateTopic, DescribeProducers
+from dqgate.cluster.requests import CONSUMER, LATEST, CreateTopic, DescribeProducers
 from dqgate.cluster.tokens import LoginFailed
 from dqgate.config.settings import KafkaSettings
 from dqgate.plugin import Unavailable
@@ -70,29 +71,25 @@ class Cluster:
         self, topic: str, partition: int, request: Any, new: NewTopic | None = None
     ) -> Any:
         """The fields of the answer for that one partition. With `new`, the request is a write."""
+        [result] = await self._persist(lambda: self._ask(topic, partition, [request], new))
+        return result
 
-        async def attempt() -> Any:
-            leaders = self._leaders.get(topic) or await self._find(topic, new)
-            try:
-                address = self.brokers.get(leaders.get(partition, -1))
-                if address is None:
-                    raise Unavailable(f"partition {partition} of {topic} has no leader")
-                response = await self._connections.send(address, request, topic if new else "")
-                _name, [result] = response.topics[0]
-                _check(result[1], topic, "WRITE" if new else "READ")
-            except BaseException:
-                self._leaders.pop(topic, None)
-                raise
-            return result
+    async def ask_proven_leader(self, topic: str, partition: int, request: Any) -> Any:
+        """The same, for a request that a follower would answer too, from a log that may lag.
 
-        return await self._persist(attempt)
+        No error would then show that the leader has moved, so first ask what only it answers.
+        """
+        proof = OffsetRequest(CONSUMER, 0, [(topic, [(partition, LATEST)])])
+        _, result = await self._persist(lambda: self._ask(topic, partition, [proof, request]))
+        return result
 
     async def last_stored(
         self, topic: str, partition: int, producer_id: int
     ) -> tuple[int, int] | None:
         """A producer's epoch and last sequence number there, or -1s. None if we may not ask."""
+        request = DescribeProducers(topic, partition)
         try:
-            result = await self.ask_leader(topic, partition, DescribeProducers(topic, partition))
+            result = await self.ask_proven_leader(topic, partition, request)
         except Unsupported:
             return None
         except Refused as error:
@@ -117,6 +114,26 @@ class Cluster:
                     await asyncio.sleep(pause)
                     pause = min(2 * pause, _LONGEST_PAUSE_S)
         raise failure
+
+    async def _ask(
+        self, topic: str, partition: int, requests: list[Any], new: NewTopic | None = None
+    ) -> list[Any]:
+        """One attempt, in which all the requests go to the same broker."""
+        leaders = self._leaders.get(topic) or await self._find(topic, new)
+        results = []
+        try:
+            address = self.brokers.get(leaders.get(partition, -1))
+            if address is None:
+                raise Unavailable(f"partition {partition} of {topic} has no leader")
+            for request in requests:
+                response = await self._connections.send(address, request, topic if new else "")
+                _name, [result] = response.topics[0]
+                _check(result[1], topic, "WRITE" if new else "READ")
+                results.append(result)
+        except BaseException:
+            self._leaders.pop(topic, None)
+            raise
+        return results
 
     async def _metadata(self, topics: list[str], *, create: bool = False, ahead: int = 0) -> Any:
         """Ask the broker whose turn it is, or one `ahead` of it. A failure passes the turn on."""
@@ -185,11 +202,18 @@ class Cluster:
             log.info("created a topic", topic=topic)
 
 
+def _name_of(code: int) -> str:
+    """aiokafka knows more codes than we do, but not the later ones, and renames some."""
+    with suppress(ValueError):
+        return Code(code).name
+    error = for_code(code)
+    return str(error.message) if error.errno == code else "an error"
+
+
 def _check(code: int, topic: str, right: str, detail: str = "") -> None:
     """`right` is the ACL operation that the work in hand needs."""
     if code:
-        name = getattr(for_code(code), "message", None) or "an error"
-        message = f"the broker answered {name} ({code}) for the topic {topic}{detail}"
+        message = f"the broker answered {_name_of(code)} ({code}) for the topic {topic}{detail}"
         if code == Code.TOPIC_AUTHORIZATION_FAILED:
             message += f"; grant the gateway's user {right} on it"
             message += ", or create it beforehand" if right == "CREATE" else ""

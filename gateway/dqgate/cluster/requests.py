@@ -9,6 +9,10 @@ from aiokafka.protocol.admin import CreateTopicsRequest_v3, CreateTopicsResponse
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.types import CompactArray, CompactString, Int16, Int32, Int64, Schema
 
+CONSUMER, DEBUGGER = -1, -2
+"""Replica ids in ListOffsets."""
+LATEST, EARLIEST = -1, -2
+
 _TEXT = CompactString("utf-8")
 
 

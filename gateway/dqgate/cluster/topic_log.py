@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from dqgate.cluster.client import Cluster, NewTopic, Refused
+from dqgate.cluster.requests import CONSUMER, DEBUGGER, EARLIEST, LATEST
 from dqgate.cluster.writer import TopicWriter
 from dqgate.plugin import Record, Unavailable
 from dqgate.protocol.batches import stored_batches, unpack
@@ -17,8 +19,6 @@ from dqgate.protocol.wire import Malformed
 
 Apply = Callable[[Record], None]
 
-_CONSUMER, _DEBUGGER = -1, -2
-_LATEST, _EARLIEST = -1, -2
 _FETCH_BYTES = 512 * 1024
 _FETCH_WAIT_MS = 100
 _INFLATED_BYTES = 32 << 20
@@ -76,18 +76,19 @@ class TopicLog:
         """The end of the leader's log, with what is not yet replicated.
 
         A gateway that died may have left a write there, which would otherwise surface after we
-        had acted without it. Only the debugging replica id is told of it, but a follower answers
-        that id too, so the consumer's request proves that we asked the leader.
+        had acted without it. Only the debugging replica id is told of it.
         """
-        written = 0
+        request = self._offset_request(DEBUGGER, LATEST)
         with suppress(Refused):
-            written = await self._offset(_DEBUGGER, _LATEST)
-        return max(written, await self._offset(_CONSUMER, _LATEST))
+            return int((await self._cluster.ask_proven_leader(self._topic, 0, request))[3])
+        return await self._offset(LATEST)
 
-    async def _offset(self, replica: int, which: int) -> int:
-        request = OffsetRequest(replica, 0, [(self._topic, [(0, which)])])
-        offset: int = (await self._cluster.ask_leader(self._topic, 0, request))[3]
-        return offset
+    async def _offset(self, which: int) -> int:
+        request = self._offset_request(CONSUMER, which)
+        return int((await self._cluster.ask_leader(self._topic, 0, request))[3])
+
+    def _offset_request(self, replica: int, which: int) -> Any:
+        return OffsetRequest(replica, 0, [(self._topic, [(0, which)])])
 
     async def _fetch(self, apply: Apply) -> None:
         partitions = [(0, self._position, _FETCH_BYTES)]
@@ -97,7 +98,7 @@ class TopicLog:
         except Refused as error:
             if error.code != Code.OFFSET_OUT_OF_RANGE:
                 raise
-            self._position = await self._offset(_CONSUMER, _EARLIEST)
+            self._position = await self._offset(EARLIEST)
             return
         try:
             for header, batch in stored_batches(data or b""):
