@@ -1,0 +1,295 @@
+"""How one gateway renumbers an idempotent producer's batches once it has dropped records."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.support.kafka import unique
+from tests.support.raw import RawClient
+from tests.support.relay import Relay, produce_to
+from tests.support.sequenced import (
+    FENCED,
+    OK,
+    OUT_OF_ORDER,
+    SEQUENCES,
+    TIGHTENED,
+    TOO_LARGE,
+    TRY_AGAIN,
+    Dropping,
+)
+from tests.support.waiting import wait_until
+
+SMALL = {"max.message.bytes": 2000}
+
+
+@pytest.fixture(scope="module")
+def dropping(kafka):
+    with Dropping(kafka) as dropping:
+        yield dropping
+
+
+@pytest.fixture(scope="module")
+def behind(kafka):
+    with Relay(kafka.bootstrap) as relay:
+        yield relay
+
+
+@pytest.fixture(scope="module")
+def gateway(kafka, start_module_gateway, dropping, behind):
+    kafka.create_topic(dropping.journal)
+    config = {"journal": {"topic": dropping.journal}, "kafka": {"timeoutMs": 2000}}
+    return start_module_gateway(dropping.plugins(), bootstrap=behind.bootstrap, config=config)
+
+
+@pytest.fixture
+def producer(dropping, gateway):
+    """It has stored record 0, so the broker checks its sequence numbers."""
+    producer = dropping.producer(gateway, dropping.topic(config=SMALL))
+    producer.store(0, "v")
+    return producer
+
+
+def test_what_is_left_of_a_batch_is_renumbered(kafka, dropping, producer):
+    assert producer.store(1, "xvxv") == 1
+    assert producer.store(5, "vv", codec="zstd") == 3
+    assert producer.stored() == [0, 2, 4, 5, 6]
+    assert [record.offset for record in kafka.read(producer.topic)] == [0, 1, 2, 3, 4]
+    assert dropping.dead(producer.topic) == [1, 3]
+
+
+def test_a_shifted_clean_batch_keeps_its_compressed_bytes(kafka, producer):
+    producer.store(1, "xv")
+    clean = producer.batch(3, "vvv", codec="gzip")
+    assert producer.client.produce(producer.topic, clean).error_code == OK
+    stored = kafka.batches(producer.topic)[-1]
+    assert (int.from_bytes(stored[53:57]), stored[57:]) == (2, clean[57:])
+
+
+def test_the_shift_follows_the_producer_to_another_connection(gateway, producer):
+    producer.store(1, "xv")
+    producer.through(gateway).store(3, "vv")
+    assert producer.stored() == [0, 2, 3, 4]
+
+
+def test_each_producer_partition_and_epoch_has_its_own_shift(dropping, gateway):
+    topic = dropping.topic(replicas=[[0, 1, 2], [0, 1, 2]])
+    first, second = dropping.producer(gateway, topic), dropping.producer(gateway, topic)
+    first.store(0, "vxxv")
+    for sequence in 0, 1:
+        first.store(sequence, "v", partition=1, first_id=300 + sequence)
+        second.store(sequence, "v", first_id=100 + sequence)
+    first.epoch = 1
+    first.store(0, "vx", first_id=200)
+    first.store(2, "v", first_id=202)
+    first.epoch = 0
+    assert first.send(4, "v") == FENCED
+    assert first.stored() == [0, 3, 100, 101, 200, 202, 300, 301]
+
+
+def test_five_batches_can_be_retried_and_nothing_is_subtracted_twice(dropping, gateway, producer):
+    batches = {1: "xv", 3: "vv", 5: "vxx", 8: "xvx", 11: "vx"}
+    offsets = [producer.store(*each) for each in batches.items()]
+    writes = gateway.metric("dqgate_journal_writes_total")
+    for _ in range(2):
+        producer.through(gateway)
+        assert [producer.store(*each) for each in batches.items()] == offsets
+    producer.store(13, "v")
+    assert producer.stored() == [0, 2, 3, 4, 5, 9, 11, 13]
+    assert dropping.dead(producer.topic) == [1, 6, 7, 8, 10, 12]
+    assert gateway.metric("dqgate_journal_writes_total") == writes
+
+
+@pytest.mark.parametrize(("age", "kept"), [(None, [7, 8, 9]), (TIGHTENED, [9])])
+def test_a_retry_gets_its_first_verdict_after_a_rule_change(dropping, gateway, producer, age, kept):
+    offsets = [producer.store(1, "xbv"), producer.store(4, "bvv")]
+    with dropping.changed(gateway, age):
+        producer.through(gateway)
+        assert [producer.store(1, "xbv"), producer.store(4, "bvv")] == offsets
+        producer.store(7, "xbv")
+        producer.store(10, "v")
+    assert producer.stored() == [0, 2, 3, 4, 5, 6, *kept, 10]
+
+
+def test_batches_keep_their_order_while_the_first_waits(behind, dropping, producer):
+    batches = {1: "xxv", 4: "vv", 6: "xv", 8: "v", 9: "vx"}
+    with behind.hold_responses(produce_to(dropping.letters)) as hold:
+        for each in batches.items():
+            producer.post(*each)
+        hold.wait()
+    assert [producer.answer().base_offset for _ in batches] == [1, 2, 4, 5, 6]
+    assert producer.stored() == [0, 3, 4, 5, 7, 8, 9]
+
+
+@pytest.mark.parametrize(
+    ("again", "kept"),
+    [("vvv", [101, 102, 103]), ("vvx", [101, 102]), ("xvv", [102, 103]), ("v", [101]), ("xxx", [])],
+)
+def test_numbers_are_reused_for_other_records_after_a_failure(producer, again, kept):
+    producer.post(1, "xvv", padding=1500)
+    producer.post(4, "xxv")
+    assert producer.errors(2) == [TOO_LARGE, OUT_OF_ORDER]
+    producer.store(1, again, first_id=101)
+    producer.store(1 + len(again), "vxv", first_id=200)
+    assert producer.stored() == [0, *kept, 200, 202]
+
+
+def test_a_batch_that_is_too_large_is_split(kafka, dropping, producer):
+    producer.post(1, "vxvxvv", padding=600)
+    producer.post(7, "xv")
+    assert producer.errors(2) == [TOO_LARGE, OUT_OF_ORDER]
+    producer.store(1, "vxv", padding=600)
+    producer.store(4, "xvv", padding=600)
+    producer.store(7, "xv")
+    assert producer.stored() == [0, 1, 3, 5, 6, 8]
+    assert set(dropping.dead(producer.topic)) == {2, 4, 7}
+
+
+def test_a_retry_that_was_built_anew_is_still_a_retry(dropping, gateway, producer):
+    offset = producer.store(1, "xv")
+    with dropping.changed(gateway, None):
+        assert producer.store(1, "xv", timestamp=1_700_000_005_000) == offset
+    producer.store(3, "v")
+    assert producer.stored() == [0, 2, 3]
+
+
+def test_other_records_under_a_stored_range_are_never_written(producer):
+    producer.store(1, "xv")
+    assert producer.send(1, "vx", first_id=100) == OK
+    producer.store(3, "v")
+    assert producer.stored() == [0, 2, 3]
+
+
+@pytest.mark.parametrize("before_the_wrap", [1, 2, 4, 5, 7])
+def test_numbers_wrap_around(kafka, dropping, gateway, producer, before_the_wrap):
+    """The producer's numbers wrap at one batch, and the broker's at a later one."""
+    wrapping, start = dropping.producer(gateway, producer.topic), SEQUENCES - before_the_wrap
+    batches = {0: "v", 1: "xvx", 4: "vv", 6: "xx", 8: "vxv", 11: "v"}
+    for _ in range(2):
+        for place, kinds in list(batches.items()):
+            wrapping.store(start + place, kinds, first_id=100 + place)
+        wrapping.through(gateway)
+    assert producer.stored() == [0, 100, 102, 104, 105, 108, 110, 111]
+
+
+def test_wholly_dropped_batches_are_acknowledged_and_skipped(dropping, gateway):
+    producer = dropping.producer(gateway)
+    batches = {0: "xx", 2: "v", 3: "x", 4: "xxx", 7: "v"}
+    for _ in range(2):
+        for each in batches.items():
+            producer.post(*each)
+        assert producer.errors(5) == [OK] * 5
+    assert producer.stored() == [2, 7]
+    assert dropping.dead(producer.topic) == [0, 1, 3, 4, 5, 6]
+
+
+def test_a_wholly_dropped_batch_is_refused_behind_one_that_the_broker_refused(producer):
+    producer.post(1, "vv", padding=1500)
+    producer.post(3, "xx")
+    assert producer.errors(2) == [TOO_LARGE, OUT_OF_ORDER]
+    for each in (1, "v"), (2, "v"), (3, "xx"), (5, "v"):
+        producer.store(*each)
+    assert producer.stored() == [0, 1, 2, 5]
+
+
+def test_a_wholly_dropped_batch_is_refused_behind_one_that_is_missing(gateway, producer):
+    assert producer.through(gateway).send(3, "xx") == OUT_OF_ORDER
+    for each in (1, "vv"), (3, "xx"), (5, "v"):
+        producer.store(*each)
+    assert producer.stored() == [0, 1, 2, 5]
+
+
+def test_a_wholly_dropped_batch_is_refused_behind_one_that_is_on_its_way(
+    behind, dropping, gateway, producer
+):
+    twin = dropping.producer(gateway, producer.topic, producer_id=producer.id)
+    delayed = producer.batch(1, "vv")
+    with behind.hold_requests(lambda exchange: delayed in exchange.request) as hold:
+        producer.post(1, "vv")
+        hold.wait()
+        assert twin.send(3, "xx") == OUT_OF_ORDER
+    assert producer.errors(1) == [OK]
+    twin.store(3, "xx")
+    twin.store(5, "v")
+    assert producer.stored() == [0, 1, 2, 5]
+
+
+def test_nothing_overtakes_a_first_batch_that_the_gateway_failed(
+    behind, dropping, gateway, producer
+):
+    """The broker would take any of the later ones, since it doesn't know this producer."""
+    new = dropping.producer(gateway, producer.topic)
+    batches = {0: "xv", 2: "vv", 4: "xx", 6: "v"}
+    with behind.outage(produce_to(dropping.letters)):
+        for sequence, kinds in batches.items():
+            new.post(sequence, kinds, first_id=100 + sequence)
+        assert new.errors(4) == [TRY_AGAIN] + [OUT_OF_ORDER] * 3
+        producer.store(1, "v")
+    assert new.send(2, "vv") == OUT_OF_ORDER
+    assert new.through(gateway).send(2, "vv") == OUT_OF_ORDER
+    for sequence, kinds in batches.items():
+        new.store(sequence, kinds, first_id=100 + sequence)
+    assert producer.stored() == [0, 1, 101, 102, 103, 106]
+
+
+def test_a_new_epoch_ends_the_wait_for_a_failed_batch(behind, dropping, producer):
+    with behind.outage(produce_to(dropping.letters)):
+        assert producer.send(1, "xv") == TRY_AGAIN
+    assert producer.send(3, "v") == OUT_OF_ORDER
+    producer.epoch = 1
+    producer.store(0, "vvv", first_id=100)
+    producer.store(3, "v", first_id=103)
+    assert producer.stored() == [0, 100, 101, 102, 103]
+
+
+def test_clients_are_kept_from_the_second_transaction_protocol(kafka, gateway):
+    """Under it a Produce adds the partition, and a wholly dropped batch is no Produce."""
+
+    def offer(server):
+        with RawClient(server.bootstrap) as client:
+            response = client.name_software("raw")
+        highest = {api.api_key: api.max_version for api in response.api_keys}
+        features = {feature.name for feature in response.finalized_features}
+        return [highest[key] for key in (0, 26, 28)], "transaction.version" in features
+
+    highest, offered = offer(kafka)
+    assert offered and highest[0] > 11
+    assert offer(gateway) == ([11, 4, 4], False)
+
+
+def test_a_transaction_commits_though_its_every_record_was_dropped(dropping, gateway):
+    topic, name = dropping.topic(), unique("transaction")
+
+    def settled(client, api, version, error_of=lambda response: response.error_code, **fields):
+        """A coordinator says "not yet" while it loads, and while it ends a transaction."""
+
+        def attempt():
+            response = client.call(api, version, **fields)
+            return error_of(response) == OK and response
+
+        return wait_until(attempt, f"{api} to succeed")
+
+    with RawClient(gateway.bootstrap) as client:
+        node = settled(client, "find_coordinator", 3, key=name, key_type=1)
+    with RawClient(f"{node.host}:{node.port}") as coordinator:
+        minute = timedelta(minutes=1)
+        granted = settled(
+            coordinator, "init_producer_id", 1, transactional_id=name, transaction_timeout=minute
+        )
+        producer = dropping.producer(gateway, topic, producer_id=granted.producer_id)
+        own = {"transactional_id": name, "producer_id": producer.id, "producer_epoch": 0}
+        adding = {f"v3_and_below_{key}": value for key, value in own.items()}
+        for sequence, kinds in (0, "v"), (1, "xx"), (3, "vx"):
+            settled(
+                coordinator,
+                "add_partitions_to_txn",
+                3,
+                lambda r: (
+                    r.results_by_topic_v3_and_below[0].results_by_partition[0].partition_error_code
+                ),
+                v3_and_below_topics=[{"name": topic, "partitions": [0]}],
+                **adding,
+            )
+            records = producer.batch(sequence, kinds, transactional=True)
+            assert producer.client.produce(topic, records, transactional_id=name).error_code == OK
+            assert coordinator.call("end_txn", 4, committed=True, **own).error_code == OK
+    assert producer.stored(committed=True) == [0, 3]
