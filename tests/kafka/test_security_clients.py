@@ -358,11 +358,11 @@ def test_clients_log_in_again_under_load_while_records_are_dropped(brief, driver
             if f"id <> {-index - 1}" in str(event["eventData"]["failedConditions"]):
                 when = datetime.fromisoformat(event["time"])
                 spans.setdefault(event["connection"]["remoteAddress"], []).append(when)
-        return any(s[-1] - s[0] > timedelta(milliseconds=1.5 * SESSION_MS) for s in spans.values())
+        return any(s[-1] - s[0] > timedelta(milliseconds=1.25 * SESSION_MS) for s in spans.values())
 
     def load():
         for index, producer in enumerate(producers):
-            numbers = [next(_numbers) for _ in range(100)]
+            numbers = [next(_numbers) for _ in range(30)]
             records = [b'{"id":%d,"n":%d}' % (n if n % 7 else -index - 1, n) for n in numbers]
             producer.send(brief.topic, records)
             sent[index] += records

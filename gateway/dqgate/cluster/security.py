@@ -1,6 +1,8 @@
 """TLS contexts, and the gateway's own login for librdkafka."""
 
 import ssl
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,7 @@ from pydantic import SecretStr
 
 from dqgate.cluster.tokens import Tokens
 from dqgate.config.settings import KafkaSettings, ListenerTls
-from dqgate.plugin import ConfigError
+from dqgate.plugin import ConfigError, Unavailable
 
 
 def listener_context(tls: ListenerTls) -> ssl.SSLContext:
@@ -71,6 +73,18 @@ def librdkafka_settings(kafka: KafkaSettings) -> dict[str, Any]:
         settings["sasl.username"] = kafka.username
         settings["sasl.password"] = kafka.password and kafka.password.get_secret_value()
         if kafka.oauth and kafka.sasl_mechanism == "OAUTHBEARER":
-            tokens = Tokens(kafka.oauth)
-            settings["oauth_cb"] = lambda _: tokens.current()
+            settings["oauth_cb"] = _token_callback(Tokens(kafka.oauth))
     return {name: value for name, value in settings.items() if value is not None}
+
+
+def _token_callback(tokens: Tokens) -> Callable[[str], tuple[str, float]]:
+    """Raises `Unavailable` now if there is no token: the library can't pass on an exception."""
+    latest = tokens.current()
+
+    def callback(_config: str) -> tuple[str, float]:
+        nonlocal latest
+        with suppress(Unavailable):  # The library reports an expired token, and asks again.
+            latest = tokens.current()
+        return latest
+
+    return callback
