@@ -8,9 +8,9 @@ import pytest
 
 from tests.protocol.crafting import FRAMINGS
 from tests.protocol.messages import framed
-from tests.proxy.heavy import MB, inflating, mixed, padded, peak, send_at_once
+from tests.proxy.heavy import MB, arrays, inflating, mixed, padded, peak, send_at_once
 from tests.support.gateway import sql_rule
-from tests.support.guarded import AUDIT, DROP, REJECT, Guarded
+from tests.support.guarded import AUDIT, DROP, MARK, REJECT, Guarded
 from tests.support.kafka import unique
 from tests.support.raw import RawClient, batch, encode, produce_request, request, results
 from tests.support.records import user
@@ -29,7 +29,7 @@ TIGHT = {
     "producers": 2,
     "nesting": 16,
 }
-UNLETTERED = unique("unlettered")
+UNLETTERED = {action: unique("unlettered") for action in (DROP, MARK)}
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +45,8 @@ def tight(start_module_gateway, guarded):
 @pytest.fixture(scope="module")
 def standard(start_module_gateway, guarded):
     """It has the default limits."""
-    unlettered = sql_rule(UNLETTERED, action=DROP, topicRegex=f"{UNLETTERED}_.+")
-    return start_module_gateway([*guarded.plugins, unlettered])
+    unlettered = [sql_rule(n, action=a, topicRegex=f"{n}_.+") for a, n in UNLETTERED.items()]
+    return start_module_gateway([*guarded.plugins, *unlettered])
 
 
 @pytest.fixture(scope="module")
@@ -313,7 +313,7 @@ def test_a_consumer_that_does_not_read_holds_up_only_its_own_responses(
 
 
 def test_a_small_batch_overtakes_a_huge_one_of_mostly_invalid_records(kafka, standard):
-    topic = kafka.create_topic(unique(UNLETTERED), replicas=[[0]])
+    topic = kafka.create_topic(unique(UNLETTERED[DROP]), replicas=[[0]])
     huge = produce_request({(topic, 0): mixed("zstd", 250_000, 230, valid_every=100)})
     with (
         bystanding(standard, topic) as bystander,
@@ -340,15 +340,31 @@ def test_a_batch_that_inflates_to_600_mb_leaves_the_gateway_under_400(
     assert peak(standard) < 400 * MB
 
 
-def test_many_of_them_at_once_do_too(standard, shared_topic):
+def test_many_inflating_batches_at_once_leave_the_gateway_under_400_mb(standard, shared_topic):
     sent = [*map(inflating, FRAMINGS), *[inflating("zstd")] * 7]
     with bystanding(standard, shared_topic), refusing(standard, "decompressedBatchBytes", 12):
         assert send_at_once(standard.bootstrap, shared_topic, sent) == [MESSAGE_TOO_LARGE] * 12
     assert peak(standard) < 400 * MB
 
 
-def test_large_legal_batches_at_once_do_too(kafka, standard):
-    topic = kafka.create_topic(unique(UNLETTERED), replicas=[[0]])
+def test_large_legal_batches_at_once_leave_the_gateway_under_400_mb(kafka, standard):
+    topic = kafka.create_topic(unique(UNLETTERED[DROP]), replicas=[[0]])
     assert send_at_once(standard.bootstrap, topic, [mixed("zstd", 100, 600_000)] * 4) == [0] * 4
     assert kafka.end_offsets(topic) == [4 * 50]
+    assert peak(standard) < 400 * MB
+
+
+def test_marking_many_records_leaves_the_gateway_under_400_mb(kafka, standard):
+    topic = kafka.create_topic(unique(UNLETTERED[MARK]), replicas=[[0]])
+    sent = mixed("zstd", 80_000, 20, valid_every=100)
+    assert send_at_once(standard.bootstrap, topic, [sent]) == [0]
+    assert standard.metric("dqgate_records_total", topic=topic, outcome="marked") == 79_200
+    assert peak(standard) < 400 * MB
+
+
+@pytest.mark.parametrize("count", [1, 16])
+def test_values_that_swell_when_read_leave_the_gateway_under_400_mb(kafka, standard, count):
+    topic = kafka.create_topic(unique(UNLETTERED[DROP]), replicas=[[0]])
+    sent = arrays(count, 16 * MB // count)
+    assert send_at_once(standard.bootstrap, topic, [sent]) == [POLICY_VIOLATION]
     assert peak(standard) < 400 * MB

@@ -11,7 +11,7 @@ from tests.support.raw import RawClient, produce_request, results
 from tests.support.toolchain import unavailable
 
 MB = 1_000_000
-TIMEOUT_S = 280
+TIMEOUT_S = 600
 
 
 def padded(size: int, *, valid: bool = True) -> bytes:
@@ -31,6 +31,12 @@ def mixed(framing: str, count: int, size: int, *, valid_every: int = 2, headers:
     good, bad = padded(size), padded(size, valid=False)
     records = (record(n, bad if n % valid_every else good, headers=headers) for n in range(count))
     return batch_of(framing, compressed(framing, [b"".join(records)]), count)
+
+
+def arrays(count: int, size: int) -> bytes:
+    """Records whose `age` is all empty arrays: 27 times their size, once a rule reads them."""
+    value = b'{"age":[' + b"[]," * (size // 3) + b"[]]}"
+    return batch_of("zstd", compressed("zstd", (record(n, value) for n in range(count))), count)
 
 
 def send_at_once(bootstrap: str, topic: str, batches: list[bytes], each: int = 1) -> list[int]:
