@@ -191,6 +191,8 @@ class Passage:
 
     def _advance(self, producer: Producer) -> bool:
         """The short way to do what `_place` does, for a batch with nothing to decide."""
+        if self._errand.sender.client.reuses_sequences:  # `_place` keeps each batch's digest.
+            return False
         if self.violations or self.answer or not self._errand.producers.touch(producer):
             return False
         entry = producer.stream.advance(self._sent)
