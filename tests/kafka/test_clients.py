@@ -135,16 +135,23 @@ def documented(client, mode):
     return [line for line in text.splitlines() if line.startswith(f"| {client} | {mode} |")]
 
 
+def error_as_seen(text):
+    code = "45" if "OutOfOrder" in text else "44" if "policy" in text.lower() else text
+    return code + ", with the reason" * ("age is 12" in text)
+
+
 def rejection_as_seen(run, mixed, stored):
     """The cells of the table that say what a rejected batch means for this producer."""
-    error, other = mixed[1].error, mixed[-1]
-    code = 45 if "OutOfOrder" in error else 44 if "policy" in error.lower() else error
+    other = mixed[-1]
+    invalid = [outcome for outcome in run.outcomes if not is_valid(outcome.message.value)]
+    # Valid neighbours count too, unless they had a batch of their own.
+    error = " or ".join(sorted(set(map(error_as_seen, errors([*invalid, *mixed[:3]])))))
     if run.transactional:
         neighbours = "aborted"
     else:
         neighbours = "stored" if other.message.value in stored else "refused too"
         neighbours += ", but reported failed" * (neighbours == "stored" and not other.acknowledged)
-    return [f"{code}{', with the reason' * ('age is 12' in error)}", neighbours]
+    return [error, neighbours]
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -200,6 +207,8 @@ def test_violations_among_requests_in_flight(
                 run.send(words)
         outcomes = run.end()
         assert action == REJECT or errors(outcomes) == []
+        if (client, mode, action) == ("librdkafka", "transactional", REJECT):
+            run.step(CLEAN)  # It may have skipped sequence numbers, and then fails once more.
         assert errors(run.step(CLEAN)) == []
     run.stored(kafka)
 

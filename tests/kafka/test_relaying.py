@@ -5,7 +5,7 @@ import signal
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka import Producer as ConfluentProducer
-from confluent_kafka.admin import ConfigResource, NewPartitions
+from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
 
 from tests.support.drivers import CLIENTS
 from tests.support.guarded import DROP, Guarded
@@ -227,7 +227,9 @@ def test_dead_letters_outlive_an_aborted_transaction(kafka, guarded, gateway, dr
 def test_an_admin_client_manages_topics(kafka, gateway):
     through = Kafka(gateway.bootstrap)
     assert through.brokers() == served(gateway, kafka.brokers())
-    topic = through.create_topic(config={"retention.ms": 123_456_789})
+    topic = unique()
+    new = NewTopic(topic, 1, config={"retention.ms": "123456789"})
+    through.admin.create_topics([new])[topic].result()
     through.admin.create_partitions([NewPartitions(topic, 3)])[topic].result()
     wait_until(lambda: kafka.end_offsets(topic) == [0, 0, 0], "the new partitions")
     [described] = through.admin.describe_configs([ConfigResource("topic", topic)]).values()

@@ -54,7 +54,7 @@ class Driver:
         self.timeout: float = 120
         """A call that takes longer kills the process."""
         self._lock = threading.Lock()
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._process = subprocess.Popen(
             _command(client), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log
         )

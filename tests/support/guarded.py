@@ -45,12 +45,12 @@ class Guarded:
         return f"dead_{self.names[action]}"
 
     def dead_letters(self, topic: str, at_least: int = 0) -> list[Stored]:
-        """A topic's dead letters. Wait for `at_least` where no acknowledgement vouches for them."""
+        """A topic's dead letters. Wait for `at_least` if no acknowledgement vouches for them."""
         [action] = (action for action, name in self.names.items() if topic.startswith(name))
         found: list[Stored] = []
 
         def enough() -> bool:
-            if self.dead_letter_topic(action) in self._kafka.topics():
+            if self._kafka.exists(self.dead_letter_topic(action)):
                 letters = self._kafka.read(self.dead_letter_topic(action))
                 found[:] = (letter for letter in letters if letter.header("X-TOPIC") == topic)
             return len(found) >= at_least

@@ -2,14 +2,16 @@
 
 import time
 import uuid
+from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 import orjson
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient
 
 from tests.support.raw import RawClient
 from tests.support.waiting import wait_until
@@ -51,7 +53,13 @@ class Kafka:
     def __init__(self, bootstrap: str) -> None:
         self.bootstrap = bootstrap
         self.settings = {"bootstrap.servers": bootstrap, "retry.backoff.ms": 20, "log_level": 2}
-        self.admin = AdminClient(self.settings)
+        self._admins: deque[AdminClient] = deque(maxlen=4)
+
+    @property
+    def admin(self) -> AdminClient:
+        """A new client each time: an old one may wait for ever on a broker that has left."""
+        self._admins.append(AdminClient(self.settings))  # Its futures die with it.
+        return self._admins[-1]
 
     def brokers(self) -> dict[int, tuple[str, int]]:
         with RawClient(self.bootstrap) as client:
@@ -59,7 +67,16 @@ class Kafka:
         return dict(sorted((broker.node_id, (broker.host, broker.port)) for broker in brokers))
 
     def topics(self) -> set[str]:
-        return set(self.admin.list_topics(timeout=TIMEOUT).topics)
+        with RawClient(self.bootstrap) as client:
+            return {topic.name for topic in client.call("metadata", 1, topics=None).topics}
+
+    def exists(self, topic: str) -> bool:
+        """Whether any broker knows it. They don't all learn of a new topic at once."""
+        for host, port in self.brokers().values():
+            with suppress(ConnectionError), RawClient(f"{host}:{port}") as client:
+                if client.metadata([topic]).topics[0].partitions:
+                    return True
+        return False
 
     def leader(self, topic: str, partition: int = 0) -> int:
         return self._partitions(topic)[partition].leader_id
@@ -99,13 +116,24 @@ class Kafka:
         config: Mapping[str, object] | None = None,
     ) -> None:
         """Make topics and wait until they take writes. `replicas` places each partition."""
-        options: dict[str, Any] = {"config": {k: str(v) for k, v in (config or {}).items()}}
-        if replicas:
-            partitions = len(replicas)
-            options["replica_assignment"] = [list(brokers) for brokers in replicas]
-        topics = [NewTopic(name, partitions, **options) for name in names]
-        for future in self.admin.create_topics(topics, request_timeout=TIMEOUT).values():
-            future.result()
+        layout = {
+            "num_partitions": -1 if replicas else partitions,
+            "replication_factor": -1,
+            "assignments": [
+                {"partition_index": index, "broker_ids": brokers}
+                for index, brokers in enumerate(replicas or ())
+            ],
+            "configs": [
+                {"name": key, "value": str(value)} for key, value in (config or {}).items()
+            ],
+        }
+        topics = [{"name": name, **layout} for name in names]
+        with RawClient(self.bootstrap) as client:
+            response = client.call(
+                "create_topics", 4, topics=topics, timeout=timedelta(seconds=TIMEOUT)
+            )
+        if refusals := [topic.error_message for topic in response.topics if topic.error_code]:
+            raise RuntimeError(f"can't create topics: {refusals}")
         for name in names:
             self.end_offsets(name)
 
