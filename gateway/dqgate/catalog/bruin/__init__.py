@@ -2,7 +2,7 @@
 
 `nodes` reads YAML with line numbers, `sources` finds it in an asset's file, `defaults` and
 `glossary` fill in what it leaves unset, `assets` turns it into the model, and `project` walks the
-folders. This package may import `plugin`, `config` and `catalog.model`.
+folders. This package may import `plugin`, `config`, `catalog.files` and `catalog.model`.
 """
 
 from dqgate.catalog.bruin.nodes import LoadError

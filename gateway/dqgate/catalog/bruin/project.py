@@ -1,8 +1,6 @@
 """Walks a project's folders for pipelines and their assets."""
 
-import os
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +9,13 @@ from dqgate.catalog.bruin.defaults import with_defaults
 from dqgate.catalog.bruin.glossary import Glossary
 from dqgate.catalog.bruin.nodes import Node, parse
 from dqgate.catalog.bruin.sources import may_define_asset, read_source
+from dqgate.catalog.files import absolute, files_at
 from dqgate.catalog.model import Asset, Location, Notice, Pipeline, Project
 from dqgate.config.files import read_text
 from dqgate.plugin import ConfigError
 
 _PIPELINE_FILES = ("pipeline.yml", "pipeline.yaml")
 _ASSET_FOLDERS = ("assets", "tasks")
-_NEVER_SEARCHED = {"node_modules", "__pycache__"}
 _NO_PIPELINES_IN = {"dist", "build", "target", "vendor", "env", "venv", "dbt_packages"}
 _EXTENSION = re.compile(r"(\.(asset|task))?\.\w+$")
 _LOOKS_LIKE_AN_ASSET = re.compile(r"^(columns:|type: *kafka\.topic)", re.MULTILINE)
@@ -25,7 +23,7 @@ _LOOKS_LIKE_AN_ASSET = re.compile(r"^(columns:|type: *kafka\.topic)", re.MULTILI
 
 def load_project(path: Path) -> Project:
     """Load a folder of pipelines, one pipeline or one asset's file. Raises `ConfigError`."""
-    path = _absolute(path)
+    path = absolute(path)
     if not path.exists():
         raise ConfigError(f"{path} doesn't exist")
     warnings: list[Notice] = []
@@ -47,36 +45,16 @@ def load_project(path: Path) -> Project:
 
 def holds_project(path: Path) -> bool:
     """Whether the path is one for `load_project`."""
-    path = _absolute(path)
+    path = absolute(path)
     if path.is_dir():
         return bool(_pipeline_files(path))
     return path.name in _PIPELINE_FILES or may_define_asset(path)
 
 
-def _absolute(path: Path) -> Path:
-    """Without following links, so that selectors and messages see the path that the user knows."""
-    return Path(os.path.normpath(path.absolute()))
-
-
-def _files(root: Path, skipped: set[str]) -> Iterator[Path]:
-    visited = set()
-    for folder, subfolders, names in os.walk(root, onerror=_unreadable, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(n for n in subfolders if n[0] != "." and n not in skipped)
-        yield from (Path(folder, name) for name in sorted(names) if name[0] != ".")
-
-
-def _unreadable(error: OSError) -> None:
-    raise ConfigError(f"{error.filename}: {error.strerror}")
-
-
 def _pipeline_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
-    files = _files(path, _NEVER_SEARCHED | _NO_PIPELINES_IN)
+    files = files_at(path, _NO_PIPELINES_IN)
     if found := [file for file in files if file.name in _PIPELINE_FILES]:
         return found
     above = _enclosing_pipeline(path)
@@ -103,7 +81,7 @@ def _load_pipeline(file: Path | None, warnings: list[Notice], also: Path | None 
 
     name = take("name").text() or node["id"].text() or folder.name
     roots = [folder / root for root in _ASSET_FOLDERS if file and (folder / root).is_dir()]
-    files = {path: root for root in roots for path in _files(root, _NEVER_SEARCHED)}
+    files = {path: root for root in roots for path in files_at(root)}
     if also:
         files.setdefault(also, also.parent)
     reader = _AssetReader(name, take("default"), Glossary(folder), warnings)
