@@ -154,6 +154,8 @@ def test_a_shifted_date_moves_within_its_limit_and_keeps_its_form(day):
     [
         ("sequential", "share"),
         ("hsah", "did you mean 'hash'"),
+        ("hmac:${KEY}", "expands no variables"),
+        ("hmac:{{ var.key }}", "expands no variables"),
         ("hash:salt", "takes no parameter"),
         ("partial:-1", "whole number"),
         ("round:0", "positive number"),

@@ -64,6 +64,7 @@ def test_a_record_that_needs_no_change_is_not_rewritten(tmp_path, mask):
     columns = f"- {{name: new, source_column: old, default: x}}\n- {{name: secret{mask}}}"
     plugin = load(tmp_path, asset(columns, RENAMING))
     settled = ['{ "new": "y" }', '{"new": null, "secret": null}', '{"new": "", "old": null}']
+    settled.append(r'{"new": "y", "\u00e5\u0022\/\\": "\""}')
     # A batch that is all rewritten turns the quick first pass off for the next one.
     for sent in (settled, ['{"old": 1}'], [*settled, "{}"], settled):
         found = asyncio.run(fates(plugin, *sent))
@@ -85,6 +86,55 @@ def test_renames(tmp_path, sent, stored):
     pairs = {"x": "y", "y": "x", "address.city": "city", "id": "old.id"}
     columns = "\n".join(f"- {{name: {new}, source_column: {old}}}" for new, old in pairs.items())
     assert fate(load(tmp_path, asset(columns, RENAMING)), sent).json == stored
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    ("columns", "sent", "stored"),
+    [
+        (
+            ["profile, source_column: user", "email, source_column: user.email, mask: hash"],
+            {"user": {"id": 1, "email": SECRET}},
+            {"profile": {"id": 1}, "email": HASHED},
+        ),
+        (
+            ["user, source_column: usr", "user.email, source_column: eml, mask: hash"],
+            {"usr": {"id": 1}, "eml": SECRET},
+            {"user": {"id": 1, "email": HASHED}},
+        ),
+        (
+            ["user, mask: redact", "user.email, source_column: eml"],
+            {"eml": SECRET},
+            {"user": "REDACTED"},
+        ),
+        (
+            ["user.email, source_column: user, mask: hash", "user.tier, default: basic"],
+            {"user": SECRET},
+            {"user": {"email": HASHED, "tier": "basic"}},
+        ),
+    ],
+)
+def test_nested_renames_in_any_order_of_columns(tmp_path, columns, sent, stored, step):
+    listed = "\n".join(f"- {{name: {column}}}" for column in columns[::step])
+    plugin = load(tmp_path, asset(listed, RENAMING))
+    found = fate(plugin, sent)
+    assert (found.json, found.reasons) == (stored, [])
+    assert SECRET.encode() not in dead_letter(plugin, sent)
+
+
+def test_a_column_under_the_old_name_of_a_renamed_object_is_refused(tmp_path):
+    columns = "- {name: profile, source_column: user}\n- {name: user.email, mask: hash}"
+    with pytest.raises(ConfigError, match=r"name this column `profile\.email`"):
+        load(tmp_path, asset(columns, RENAMING))
+
+
+def test_a_nested_source_that_no_rename_reaches_is_masked_or_withheld(tmp_path):
+    plugin = load(tmp_path, asset("name: email, source_column: user.email, mask: hash", RENAMING))
+    assert fate(plugin, {"user.email": SECRET}).json == {"user.email": HASHED}
+    assert fate(plugin, {"user": None, "email": SECRET}).json == {"user": None, "email": HASHED}
+    for user in ([{"email": SECRET}], json.dumps({"email": SECRET})):
+        assert fate(plugin, {"user": user}).severity is Severity.WITHHOLD
+        assert dead_letter(plugin, {"user": user}) == b"{}"
 
 
 def test_without_enforce_schema_nothing_is_renamed_but_the_source_is_still_masked(tmp_path):
@@ -148,6 +198,9 @@ def test_a_default_that_has_no_place_is_a_violation_and_the_record_is_still_mask
     [
         '{"user": {"email": "S", "email": null}}',
         '{"user": {"email": "S"}, "user": {}}',
+        '{"user": {"email": "S", "email": null}, "\\u0022\\u0022\\u0022\\u0022": 1}',
+        '{"usr.email": "S"}',
+        '{"usr": [{"email": "S"}]}',
         '{"user": {"email": "S"}, "user": null}',
         '{"user": {"\\u0065mail": "S"}}',
         '{"user.email": "S"}',

@@ -27,7 +27,6 @@ Names: TypeAlias = tuple[str, ...]
 
 _NOT_AN_OBJECT = "is not an object"
 _OPENING_BRACE = ord("{")
-_SPACE = b" \t\r\n"
 _read_whole = JsonReader(WHOLE).read
 _read_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _write = msgspec.json.Encoder(decimal_format="number").encode
@@ -115,7 +114,7 @@ class _Json(Document):
         except UnicodeError:
             raise DoesNotFit("the text is not valid Unicode") from None
         # Even without an edit: a repeated key hides a value that no mask has reached.
-        if not self._edited and body.translate(None, _SPACE) == self._body.translate(None, _SPACE):
+        if not self._edited and _count_quotes(body) == _count_quotes(self._body):
             return self._payload
         if self._framed:
             self._framed.encode(_read_whole(body))
@@ -198,6 +197,11 @@ def _members(body: bytes) -> dict[str, Any]:
     except (msgspec.DecodeError, ValueError, RecursionError):
         _read_whole(body)  # It names the fault, if there is one.
         raise Undecodable(_NOT_AN_OBJECT) from None
+
+
+def _count_quotes(body: bytes) -> int:
+    """Those that open or close a text. A lost key changes that; spaces and escapes don't."""
+    return body.replace(b"\\\\", b"").replace(b'\\"', b"").count(b'"')
 
 
 def _plain(member: Any) -> Any:

@@ -30,7 +30,10 @@ _is_day = compile_regex(r"\d{4}-\d\d-\d\d", whole=True).matches
 is_uuid = compile_regex(
     r"[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}", whole=True
 ).matches
-_is_base64 = compile_regex(r"[[:alnum:]+/_-]*={0,2}", whole=True).matches
+_SEXTET = r"[[:alnum:]+/_-]"
+_is_base64 = compile_regex(
+    f"({_SEXTET}{{4}})*({_SEXTET}{{2}}(==)?|{_SEXTET}{{3}}=?)?", whole=True
+).matches
 
 _SMALL = (1 << 30) - 1
 _LARGEST_FLOAT = {32: Decimal("3.4028235e38"), 64: Decimal(repr(sys.float_info.max))}
@@ -131,6 +134,11 @@ def _is_date(value: Any) -> bool:
     return type(value) is date
 
 
+def _is_time(value: Any) -> bool:
+    """ISO 8601 would take `"20"` for eight in the evening."""
+    return as_time(value) is not None and (type(value) is not str or ":" in value)
+
+
 def _is_timestamp(value: Any) -> bool:
     if type(value) is str:
         return parse_moment(value) is not None
@@ -165,7 +173,7 @@ _TESTS: dict[Kind, Callable[[ColumnType], Test]] = {
     Kind.TEXT: _text,
     Kind.BOOLEAN: lambda _: _of_class(bool),
     Kind.DATE: lambda _: Test(_is_date, {str: _USUAL_OR_PARSED, date: "True"}, (_is_usual_day,)),
-    Kind.TIME: lambda _: Test(lambda value: as_time(value) is not None),
+    Kind.TIME: lambda _: Test(_is_time),
     Kind.TIMESTAMP: lambda _: Test(
         _is_timestamp, {str: _USUAL_OR_PARSED, datetime: "True"}, (is_usual_moment,)
     ),

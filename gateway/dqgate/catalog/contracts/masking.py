@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dqgate.catalog.contracts.documents import MISSING, Document, Names, open_values
 from dqgate.catalog.contracts.masks import Masker, Unmaskable, compile_mask
-from dqgate.catalog.contracts.terms import path_of
+from dqgate.catalog.contracts.terms import overlap, path_of
 from dqgate.catalog.model import Asset
 from dqgate.formats.codec import DoesNotFit, identical
 from dqgate.formats.framed import Schemas
@@ -27,13 +27,15 @@ class Masks:
         for column in asset.columns:
             if column.mask:
                 condition = f"{column.name}: mask {column.mask.method}"
-                mask = _Mask(condition, compile_mask(column.mask, key))
-                # A producer may have flattened `a.b` into one key.
-                named[path_of(column.name)] = named[(column.name,)] = mask
+                named[path_of(column.name)] = _Mask(condition, compile_mask(column.mask, key))
         sources = {old: mask for path, mask in named.items() for old in _old_names(asset, path)}
-        self._as_sent = _deepest_first(named | sources)
+        # A producer may have flattened `a.b` into one key.
+        flat = {(".".join(p),): mask for p, mask in (sources | named).items() if len(p) > 1}
+        self._as_sent = _deepest_first(named | sources | flat)
         # A source that is not renamed still holds what its column was meant to mask.
-        self._as_reshaped = _deepest_first(named) if asset.renames_columns else self._as_sent
+        self._as_reshaped = self._as_sent
+        if asset.renames_columns:
+            self._as_reshaped = _deepest_first(_vacated(asset, sources) | named | flat)
         self._hidden = {f"{'.'.join(path)}." for path in self._as_sent}
 
     def __bool__(self) -> bool:
@@ -93,12 +95,26 @@ class TopicMasking:
 
 
 def _old_names(asset: Asset, path: Names) -> Iterator[Names]:
+    """Where a producer may have put the value at this path, or a part of it."""
     for column in asset.columns:
         target = path_of(column.name)
-        if column.source_column and path[: len(target)] == target:
+        if column.source_column and overlap(path, target):
             is_its_own_column = not asset.renames_columns and asset.column(column.source_column)
             if not is_its_own_column:
                 yield path_of(column.source_column) + path[len(target) :]
+
+
+def _vacated(asset: Asset, sources: Mapping[Names, _Mask]) -> dict[Names, _Mask]:
+    """Nested sources that no rename refills. They need no mask, only to have been reachable.
+
+    An array or a text in place of the object may hold the value, and no rename has moved it.
+    """
+    targets = [path_of(column.name) for column in asset.columns if column.source_column]
+    return {
+        path: _Mask(mask.condition, lambda value: value)
+        for path, mask in sources.items()
+        if len(path) > 1 and not any(overlap(path, target) for target in targets)
+    }
 
 
 def _deepest_first(masks: Mapping[Names, _Mask]) -> dict[Names, _Mask]:

@@ -49,6 +49,8 @@ def _compile(method: str, parameter: str | None, key: bytes | None) -> Masker:
         raise ValueError(f"unknown method; {suggest(method, _METHODS)}")
     apply = _METHODS[method]
     if method == "hmac" and parameter:
+        if "${" in parameter or "{{" in parameter:
+            raise ValueError("an asset expands no variables; write `hmac` alone, and set `maskKey`")
         return partial(apply, parameter.encode())
     if method in _KEYED:
         if key is None:

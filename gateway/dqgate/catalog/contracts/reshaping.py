@@ -7,7 +7,7 @@ from typing import Any
 from dqgate.catalog.bruin import LoadError
 from dqgate.catalog.contracts.defaults import Clock, Computed, default_of
 from dqgate.catalog.contracts.documents import MISSING, Document, Names
-from dqgate.catalog.contracts.terms import path_of
+from dqgate.catalog.contracts.terms import overlap, path_of
 from dqgate.catalog.model import Asset, Column, Location
 from dqgate.sql.expression import Compare, Constant, Expression, Field, IsNull, Not
 
@@ -24,7 +24,10 @@ class Reshaping:
             )
             renamed = []
         _check_sources(asset, renamed)
+        _check_none_is_left_behind(asset, renamed)
         self._renames = [(path_of(c.source_column), path_of(c.name)) for c in renamed]
+        # A field leaves its object before that object moves.
+        self._renames.sort(key=lambda pair: -len(pair[0]))
         self._defaults: list[tuple[Names, Any]] = []
         for column in sorted(asset.columns, key=lambda column: column.name.count(".")):
             default = default_of(column)
@@ -55,7 +58,8 @@ class Reshaping:
         due = [pair for pair in self._renames if _is_due(document, *pair)]
         # All leave before any arrives, so that two columns can swap names.
         moving = [(target, document.take(source)) for source, target in due]
-        for target, member in moving:
+        # An object arrives before the fields that move into it.
+        for target, member in sorted(moving, key=lambda pair: len(pair[0])):
             if member is not MISSING:
                 document.put(target, member)
         changed = bool(due)
@@ -88,3 +92,18 @@ def _check_sources(asset: Asset, renamed: list[Column]) -> None:
                 f"column `{column.name}`: the field `{column.source_column}` already goes to "
                 f"the column `{holder.name}`",
             )
+
+
+def _check_none_is_left_behind(asset: Asset, renamed: list[Column]) -> None:
+    """A column within an object that has moved away would check and mask nothing."""
+    for moved in renamed:
+        source = moved.source_column
+        if any(overlap(path_of(source), path_of(other.name)) for other in renamed):
+            continue
+        for column in asset.columns:
+            if column not in renamed and column.name.startswith(f"{source}."):
+                raise LoadError(
+                    column.location,
+                    f"column `{column.name}`: `{source}` is renamed first, so name this column "
+                    f"`{moved.name}{column.name.removeprefix(source)}`",
+                )

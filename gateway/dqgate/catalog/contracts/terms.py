@@ -38,6 +38,11 @@ def path_of(name: str) -> tuple[str, ...]:
     return tuple(name.split("."))
 
 
+def overlap(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    """Whether two paths are the same, or one leads into the other."""
+    return one[: len(other)] == other[: len(one)]
+
+
 def terms_of(column: Column) -> Iterator[Term]:
     """Raises `LoadError`."""
     field, declared = Field(path_of(column.name)), type_of(column)
