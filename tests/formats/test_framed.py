@@ -242,3 +242,18 @@ async def test_an_unusable_schema_is_a_violation_and_a_warning(
     async with rule(registry.url) as judged:
         assert cause in (await judged.reasons(record))[0]
         assert [cause in warning for warning in judged.warnings] == [True]
+
+
+async def test_the_whole_value_is_text_in_every_format(registry):
+    record, proto = avro_record(note="string"), 'syntax = "proto3"; message R { string note = 1; }'
+    values = []
+    for value in {"note": "fine"}, {"note": "a secret"}:
+        text = json.dumps(value).encode()
+        values += [
+            text,
+            frame(registry.add({"type": "object"}, "JSON"), text),
+            frame(registry.add(record), avro(record, value)),
+            frame(registry.add(proto, "PROTOBUF"), b"\0" + protobuf(proto, value)),
+        ]
+    async with rule(registry.url, "record.value NOT LIKE '%secret%'") as judged:
+        assert await judged.outcomes(*values) == ["valid"] * 4 + ["invalid"] * 4

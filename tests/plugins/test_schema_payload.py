@@ -233,3 +233,41 @@ async def test_extreme_json_gets_a_verdict(registry, body):
     schema = {"type": "array", "items": {"$ref": "#"}, "maxItems": 0}
     async with validating(registry) as judged:
         assert await judged.outcomes(frame(registry.add(schema, "JSON"), body)) == ["invalid"]
+
+
+AT_LEAST_5 = {"type": "int", "minimum": 5}
+
+
+@pytest.mark.parametrize(
+    ("kind", "keywords", "valid", "invalid"),
+    [
+        ({"type": "array", "items": AT_LEAST_5}, {}, [5], [5, 4]),
+        (["null", {"type": "map", "values": ["null", AT_LEAST_5]}], {}, {"k": None}, {"k": 4}),
+        ({"type": "map", "values": "int"}, {"minimum": 5}, {"k": 5}, {"k": 4}),
+        (
+            {"type": "array", "items": {"type": "array", "items": "int"}},
+            {"minimum": 5, "maxItems": 1},
+            [[5, 6]],
+            [[5, 4]],
+        ),
+        ({"type": "long", "logicalType": "timestamp-millis"}, {"minimum": 5}, 5, 4),
+        ({"type": "int", "logicalType": "date"}, {"maximum": 5}, 5, 6),
+    ],
+)
+async def test_an_avro_constraint_reaches_elements_and_dates(
+    registry, kind, keywords, valid, invalid
+):
+    schema = avro_record(x=kind)
+    schema["fields"][0] |= keywords
+    values = [frame(registry.add(schema), avro(schema, {"x": x})) for x in (valid, invalid)]
+    async with validating(registry) as judged:
+        assert await judged.outcomes(*values) == ["valid", "invalid"]
+
+
+async def test_a_protobuf_constraint_reaches_the_values_of_a_map(registry):
+    schema = """syntax = "proto3"; message R {
+        map<string, int32> x = 1 [(confluent.field_meta).params = {minimum: "5"}]; }"""
+    bodies = [b"\0" + protobuf(schema, {"x": {"k": number}}) for number in (5, 4)]
+    values = [frame(registry.add(schema, "PROTOBUF"), body) for body in bodies]
+    async with validating(registry) as judged:
+        assert await judged.outcomes(*values) == ["valid", "invalid"]

@@ -33,6 +33,7 @@ _LIMITS: dict[str, tuple[tuple[type, ...], Callable[[Decimal, Decimal], bool]]] 
     "maxItems": ((list, dict), operator.le),
 }
 KEYWORDS = frozenset({*_LIMITS, "pattern", "format"})
+SCALAR_KEYWORDS = KEYWORDS - {"minItems", "maxItems"}
 
 
 class _Constraint(NamedTuple):
@@ -43,9 +44,14 @@ class _Constraint(NamedTuple):
 
 
 class Constraints:
-    """Those of one field. Raises `BadSchema` for one that makes no sense."""
+    """Those of one field. Raises `BadSchema` for one that makes no sense.
 
-    def __init__(self, field: str, keywords: Mapping[str, object]) -> None:
+    `levels` is how many arrays and maps the field's type has, one inside another. A constraint on
+    text or numbers is about what those hold.
+    """
+
+    def __init__(self, field: str, keywords: Mapping[str, object], levels: int) -> None:
+        self._levels = levels
         keywords = dict(keywords)
         for bound, flag in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
             # In draft 4 of JSON Schema, the exclusive keywords are flags on the plain ones.
@@ -58,12 +64,18 @@ class Constraints:
     def broken_by(self, value: Value, path: str) -> Iterator[Reason]:
         """`path` is as in `.items[0].price`, with `[*]` for the value of a map."""
         for condition, types, holds in self._each:
-            # A constraint on text or numbers, written on an array, is about its elements.
-            items = value if isinstance(value, list) and list not in types else [value]
-            for item in items:
+            for item in _innermost(value, 0 if list in types else self._levels):
                 if type(item) in types and not holds(item):
                     yield Reason(condition, f"{path[1:]} {_describe(item)}", _quoted(path))
                     break
+
+
+def _innermost(value: Value, levels: int) -> Iterator[Value]:
+    if levels and isinstance(value, list | dict):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _innermost(member, levels - 1)
+    else:
+        yield value
 
 
 def _constraint(field: str, keyword: str, setting: object) -> _Constraint:

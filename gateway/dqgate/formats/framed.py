@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 
+import msgspec
+
 from dqgate.config.problems import nearest
 from dqgate.formats.codec import Codec, Schema
 from dqgate.formats.framing import (
@@ -18,7 +20,7 @@ from dqgate.formats.framing import (
     find_frame,
     shared_frame,
 )
-from dqgate.formats.projection import EACH, Path, Projection, Shape, Undecodable
+from dqgate.formats.projection import EACH, TEXT, Path, Projection, Shape, Undecodable
 from dqgate.formats.reading import Column, Part, merge
 from dqgate.formats.registry import SchemaRegistryConfig
 from dqgate.formats.registry.cache import Cache, OverBudget
@@ -27,6 +29,7 @@ from dqgate.formats.registry.source import BadSchema, Source
 from dqgate.plugin import Context, Record, Unavailable
 
 _MAX_WARNINGS = 10_000
+_to_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
 @dataclass(slots=True)
@@ -43,7 +46,15 @@ class Group:
         readers = self.codec.readers
         if projection not in readers:
             readers[projection] = self.codec.reader(projection)
-        return readers[projection](self.payloads, self.prefix)
+        column = readers[projection](self.payloads, self.prefix)
+        if projection is TEXT:
+            for index, value in enumerate(column.shapes):
+                if isinstance(value, dict | list):
+                    body = self.payloads[index][len(self.prefix) :]
+                    column.shapes[index] = (
+                        body if self.codec.is_json else _to_json(value)
+                    ).decode()
+        return column
 
     def each(self, read: Callable[[bytes], Shape]) -> Column:
         """Apply `read`, which may raise `Undecodable`, to every body."""

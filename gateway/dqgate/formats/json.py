@@ -49,6 +49,7 @@ class JsonReader:
 
     def __init__(self, projection: Projection) -> None:
         self._projection = projection
+        self._decode: Callable[[bytes], Shape]
         try:
             self._decode = msgspec.json.Decoder(_type_of(projection), float_hook=Decimal).decode
         except ValueError:
@@ -63,7 +64,7 @@ class JsonReader:
         if len(payload) > 2 * _nesting_limit and _nests_too_deeply(payload):
             raise _too_deep()
         if len(payload) > 2 * MAX_VALUES and _count_values(payload) > MAX_VALUES:
-            raise Undecodable(f"holds more than {MAX_VALUES:,} values")
+            raise too_many_values()
         try:
             return self._decode(payload)
         except _DECODING_ERRORS:
@@ -108,6 +109,10 @@ def decode_text(payload: bytes) -> str:
         return payload.decode()
     except UnicodeDecodeError as error:
         raise Undecodable(f"is not valid UTF-8 (byte {error.start})") from None
+
+
+def too_many_values() -> Undecodable:
+    return Undecodable(f"holds more than {MAX_VALUES:,} values")
 
 
 def _type_of(projection: Projection) -> Any:

@@ -109,6 +109,8 @@ class Projection:
 
 
 WHOLE: Final = Projection()
+TEXT: Final = Projection()
+"""Asks a framed payload for its whole value too, but for an object or an array as JSON text."""
 
 
 @cache

@@ -12,7 +12,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from dqgate.formats.framing import HEADERS, any_header, is_framed
 from dqgate.formats.json import JsonReader, decode_text
-from dqgate.formats.projection import WHOLE, Projection, Shape, Undecodable
+from dqgate.formats.projection import TEXT, Projection, Shape, Undecodable
 from dqgate.plugin import Record, Unavailable
 
 Part: TypeAlias = Literal["key", "value"]
@@ -49,14 +49,14 @@ class FramedReader(Protocol):
 class Reading:
     """Reads one part of each record: as a projection's shape, or with no projection as text.
 
-    In place of text, a framed payload gives its whole decoded value.
+    In place of text, a framed payload of a primitive type gives its decoded value.
     """
 
     def __init__(
         self, part: Part, projection: Projection | None, framed: FramedReader | None = None
     ) -> None:
         self.part = part
-        self._projection = projection or WHOLE
+        self._projection = projection or TEXT
         self._framed = framed
         self._header = HEADERS[part]
         self._json = JsonReader(projection) if projection else None

@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from dqgate.formats.avro import skipping
-from dqgate.formats.avro.decoding import decode
+from dqgate.formats.avro.decoding import VALUES_PER_BYTE, Corrupt, decode
 from dqgate.formats.avro.encoding import rewrite
 from dqgate.formats.avro.scanning import scanner
 from dqgate.formats.avro.schema import Field, Node, Parser
 from dqgate.formats.codec import Codec, DoesNotFit, Reader, Scan, Schema
 from dqgate.formats.constraints import MAX_REASONS, Constraints
 from dqgate.formats.framing import Frame
+from dqgate.formats.json import MAX_VALUES
 from dqgate.formats.projection import Path, Projection, Shape, Value
 from dqgate.formats.registry.source import Source
 from dqgate.plugin import Reason
@@ -24,7 +25,12 @@ class AvroSchema(Schema, Codec):
         self._nodes = parsed.nodes
         # Confluent's serializers write a value of the type bytes as it is, with no length.
         self._bare = self.root.kind == "bytes"
-        self._interpreted = self._bare or any(map(_multiplies_empty_values, self._nodes))
+        self._density = _values_per_byte(self._nodes)
+        self._interpreted = (
+            self._bare
+            or self._density > VALUES_PER_BYTE
+            or any(map(_multiplies_empty_values, self._nodes))
+        )
 
     def locate(self, frame: Frame) -> tuple[Codec, int]:
         return self, frame.start
@@ -37,7 +43,10 @@ class AvroSchema(Schema, Codec):
 
     def rewrite(self, body: bytes, value: Value) -> bytes:
         if not self._bare:
-            return rewrite(self.root, body, value)
+            try:
+                return rewrite(self.root, body, value)
+            except Corrupt as error:  # A part of the body has a smaller allowance than the whole.
+                raise DoesNotFit.at("", str(error)) from None
         if not isinstance(value, bytes):
             raise DoesNotFit.at("", "its type is bytes")
         return value
@@ -75,7 +84,7 @@ class AvroSchema(Schema, Codec):
         if self._interpreted:
             return _give_up
         steps = skipping.steps(self._nodes) if skipping.COMPILED else None
-        return scanner(self.root, projection, steps)
+        return scanner(self.root, projection, steps, int(MAX_VALUES / self._density))
 
     @cached_property
     def _prove_whole(self) -> Scan:
@@ -84,7 +93,9 @@ class AvroSchema(Schema, Codec):
     @cached_property
     def _constraints(self) -> dict[Field, Constraints]:
         return {
-            field: Constraints(f"{node.name.rpartition('.')[2]}.{name}", field.keywords)
+            field: Constraints(
+                f"{node.name.rpartition('.')[2]}.{name}", field.keywords, _levels(field.type)
+            )
             for node in self._nodes
             for name, field in node.fields.items()
             if field.keywords
@@ -100,6 +111,29 @@ def _multiplies_empty_values(node: Node) -> bool:
     if node.kind == "array":
         return node.members[0].empty
     return node.empty and bool(node.fields)
+
+
+def _values_per_byte(nodes: list[Node]) -> float:
+    """The most that any record holds. Only records and empty types have no byte of their own."""
+    sizes: dict[Node, tuple[int, int]] = {}
+
+    def values_and_bytes(node: Node) -> tuple[int, int]:
+        if node.kind != "record":
+            return 1, not node.empty
+        if node not in sizes:
+            sizes[node] = 1, 0  # For a record that holds itself, which no bytes can be.
+            parts = [values_and_bytes(field.type) for field in node.fields.values()]
+            sizes[node] = 1 + sum(part[0] for part in parts), sum(part[1] for part in parts)
+        return sizes[node]
+
+    return max(
+        min(values, MAX_VALUES * size) / size if size else 1
+        for values, size in map(values_and_bytes, nodes)
+    )
+
+
+def _levels(node: Node) -> int:
+    return (node.kind in ("array", "map")) + max(map(_levels, node.members), default=0)
 
 
 def _branches(nodes: list[Node]) -> set[Node]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from dqgate.formats.avro.schema import Field, Node
-from dqgate.formats.json import nesting_limit
+from dqgate.formats.json import MAX_VALUES, nesting_limit, too_many_values
 from dqgate.formats.numbers import widen
 from dqgate.formats.projection import Undecodable, Value
 
@@ -13,6 +13,8 @@ FLOAT = struct.Struct("<f")
 DOUBLE = struct.Struct("<d")
 SPARE_EMPTY_VALUES = 1000
 """A record may hold this many values that take no bytes, and one more for each of its bytes."""
+VALUES_PER_BYTE = 4
+"""Beyond the spare ones. A schema can wrap one byte in any number of records and nulls."""
 
 OnField = Callable[[Field, Value, str], None]
 
@@ -21,6 +23,10 @@ class Corrupt(Exception):
     """Bytes that aren't what the schema describes."""
 
     field = ""
+
+
+class _TooMany(Corrupt):
+    """More than `MAX_VALUES`."""
 
 
 def read_long(data: bytes, position: int, bits: int = 64) -> tuple[int, int]:
@@ -52,6 +58,8 @@ def decode(root: Node, body: bytes, on_field: OnField | None = None) -> Value:
     decoder = Decoder(body, 0, on_field)
     try:
         value = decoder.read(root, 0, "")
+    except _TooMany:
+        raise too_many_values() from None
     except Corrupt as error:
         where = f" in {error.field}" if error.field else ""
         raise Undecodable(f"is not Avro of its schema: {error}{where}") from None
@@ -68,6 +76,8 @@ class Decoder:
         self.position = position
         self._on_field = on_field
         self._empty_left = SPARE_EMPTY_VALUES + len(data)
+        self._values = 0
+        self._max_values = min(SPARE_EMPTY_VALUES + VALUES_PER_BYTE * len(data), MAX_VALUES)
         self._max_depth = nesting_limit()
 
     def read(self, node: Node, depth: int = 0, path: str = "") -> Value:
@@ -95,6 +105,7 @@ class Decoder:
             raise Corrupt("it is cut off") from None
         if node.empty:
             self._spend(len(node.fields))
+        self._count(len(node.fields))
         for name, field in node.fields.items():
             place = f"{path}.{name}" if self._on_field else ""
             try:
@@ -128,6 +139,7 @@ class Decoder:
                 self._spend(abs(count))
             elif abs(count) > len(self.data) - start:
                 raise IndexError
+            self._count(abs(count))
             yield from range(abs(count))
             # A consumer that skips the block trusts its size, and would read other fields than we.
             if size not in (None, self.position - start):
@@ -140,6 +152,8 @@ class Decoder:
                 return self.text()
             case "int" | "long":
                 raw = self._long(32 if node.kind == "int" else 64)
+                if self._on_field:
+                    return int(raw)  # A bound on a date or a time is on its stored number.
             case "null":
                 return None
             case "boolean":
@@ -169,6 +183,13 @@ class Decoder:
         if self.position > len(self.data):
             raise IndexError
         return self.data[start : self.position]
+
+    def _count(self, values: int) -> None:
+        self._values += values
+        if self._values > self._max_values:
+            if self._values > MAX_VALUES:
+                raise _TooMany(f"it holds more than {MAX_VALUES:,} values")
+            raise Corrupt("it declares too many values that take no bytes")
 
     def _spend(self, empty_values: int) -> None:
         self._empty_left -= empty_values

@@ -37,17 +37,20 @@ _ITEMS = tuple(range(max(span - 1, 0)) for span in _SPAN)
 """By its first byte, what to loop over for a small block. It is empty for any other."""
 
 
-def scanner(root: Node, projection: Projection | None, steps: dict[Node, Step] | None) -> Scan:
+def scanner(
+    root: Node, projection: Projection | None, steps: dict[Node, Step] | None, longest: int
+) -> Scan:
     """With no projection, it only proves that records are whole.
 
+    It counts no values, so it gives up on a payload of more than `longest` bytes.
     Given `steps`, it calls them to skip values. That beats inline code only if they are compiled.
     """
     generator = _Generator(steps)
     code = generator.code
     with code.block("for b in payloads"):
-        code.add("p = start")
+        code.add(f"if (end := len(b)) > {longest:d}: return", "p = start")
         shape = generator.value(root, projection, ())
-        code.add("if p != len(b): return", f"append({shape})")
+        code.add("if p != end: return", f"append({shape})")
     generated = code.compile()
 
     def scan(payloads: Iterator[bytes], prefix: bytes, shapes: list[Shape]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from dqgate.formats.avro.logical import Logical, logical_type
 from dqgate.formats.codec import mentions_rules
-from dqgate.formats.constraints import KEYWORDS
+from dqgate.formats.constraints import KEYWORDS, SCALAR_KEYWORDS
 from dqgate.formats.registry.source import BadSchema
 
 PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
@@ -133,7 +133,15 @@ def _full_name(schema: dict[str, Any], enclosing: str) -> str:
 
 
 def _keywords(member: dict[str, Any]) -> dict[str, object]:
-    """They may be on the field, on its type, or on a branch of its union."""
-    types = member["type"] if isinstance(member["type"], list) else [member["type"]]
-    places = [place for place in (*types, member) if isinstance(place, dict)]
-    return {key: value for place in places for key, value in place.items() if key in KEYWORDS}
+    """They may be on the field, its type, a branch of its union, or the type of its elements."""
+    own = {key: value for key, value in member.items() if key in KEYWORDS}
+    return _type_keywords(member["type"], KEYWORDS) | own
+
+
+def _type_keywords(schema: Any, wanted: frozenset[str]) -> dict[str, object]:
+    found: dict[str, object] = {}
+    for branch in schema if isinstance(schema, list) else [schema]:
+        if isinstance(branch, dict):
+            found |= _type_keywords(branch.get("items", branch.get("values")), SCALAR_KEYWORDS)
+            found |= {key: value for key, value in branch.items() if key in wanted}
+    return found

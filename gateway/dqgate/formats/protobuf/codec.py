@@ -13,9 +13,11 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from dqgate.formats.codec import Codec, Reader, Schema, identical
 from dqgate.formats.constraints import KEYWORDS, MAX_REASONS, Constraints
 from dqgate.formats.framing import Frame
+from dqgate.formats.json import too_many_values
 from dqgate.formats.projection import Path, Projection, Shape, Undecodable, Value
 from dqgate.formats.protobuf import meta
 from dqgate.formats.protobuf.batching import batch_class, join
+from dqgate.formats.protobuf.counting import ValueCounter
 from dqgate.formats.protobuf.editing import edit
 from dqgate.formats.protobuf.files import Files
 from dqgate.formats.protobuf.scanning import shaper
@@ -24,6 +26,9 @@ from dqgate.formats.protobuf.well_known import well_known
 from dqgate.formats.reading import Column
 from dqgate.formats.registry.source import Source
 from dqgate.plugin import Reason
+
+_JOINED_LIMITS = 16
+"""Messages are parsed in one call only while they can't hold this many times the limit of one."""
 
 
 class ProtobufSchema(Schema):
@@ -53,6 +58,8 @@ class MessageCodec(Codec):
         self._class = GetMessageClass(message_type)
         self._fields = _reachable_fields(message_type)
         self._has_required = any(field.is_required for field in self._fields)
+        self._counter = ValueCounter(message_type)
+        self._safe_bytes = self._counter.safe_bytes
 
     def decode(self, body: bytes) -> Value:
         return message_value(self._message(body))
@@ -65,17 +72,20 @@ class MessageCodec(Codec):
 
         def scan(payloads: Iterator[bytes], prefix: bytes, shapes: list[Shape]) -> None:
             bodies = map(bytes.removeprefix, payloads, repeat(prefix))
-            with suppress(DecodeError, Undecodable):
-                shapes.extend(shape(map(self._parse, bodies, repeat(self._class))))
+            with suppress(Undecodable):
+                shapes.extend(shape(map(self._message, bodies)))
 
         one_by_one = self.completed(scan, projection)
 
         def read(payloads: list[bytes], prefix: bytes) -> Column:
             bodies = list(map(bytes.removeprefix, payloads, repeat(prefix)))
-            try:
-                return Column(list(shape(self._parse(join(bodies), self._batch_class).items)))
-            except (DecodeError, Undecodable):
-                return one_by_one(payloads, prefix)
+            joined, safe = join(bodies), self._safe_bytes
+            if len(joined) <= safe or (
+                len(joined) <= _JOINED_LIMITS * safe and max(map(len, bodies)) <= safe
+            ):
+                with suppress(DecodeError, Undecodable):
+                    return Column(list(shape(self._parse(joined, self._batch_class).items)))
+            return one_by_one(payloads, prefix)
 
         return read
 
@@ -108,8 +118,10 @@ class MessageCodec(Codec):
 
     def _message(self, body: bytes) -> Any:
         try:
+            if len(body) > self._safe_bytes and self._counter.too_many(body):
+                raise too_many_values()
             return self._parse(body, self._class)
-        except DecodeError:
+        except (DecodeError, LookupError, ValueError):
             raise Undecodable(f"is not a Protobuf {self._type.full_name}") from None
 
     def _parse(self, body: bytes, message_class: Any) -> Any:
@@ -149,7 +161,8 @@ class MessageCodec(Codec):
         for field in self._fields:
             parameters = meta.parameters(field.GetOptions())
             if keywords := {name: parameters[name] for name in parameters if name in KEYWORDS}:
-                found[field] = Constraints(f"{field.containing_type.name}.{field.name}", keywords)
+                name = f"{field.containing_type.name}.{field.name}"
+                found[field] = Constraints(name, keywords, levels=int(field.is_repeated))
         return found
 
 
