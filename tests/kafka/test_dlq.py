@@ -228,6 +228,39 @@ def test_an_interrupted_replay_finishes_its_round_and_the_next_goes_on(scene, mo
     assert scene.ages() == [1, 2, 3, 4, 5, 6]
 
 
+@pytest.mark.parametrize("action", [WHOLE, ONLY])
+def test_partitions_are_replayed_side_by_side_each_in_its_order(scene, monkeypatch, action):
+    scene.require("age % 7 <> 0", action)
+    scene.plant(*((b'{"age": %d}' % age, {"X-PARTITION": str(age // 20)}) for age in range(40)))
+    monkeypatch.setattr(replay, "_ROUND_LETTERS", 10)
+    rounds, send = [], Sender.send
+
+    def noting(sender, parcels):
+        rounds.append({parcel.letter.partition for parcel in parcels})
+        send(sender, parcels)
+
+    monkeypatch.setattr(Sender, "send", noting)
+    assert scene.replay() == (1, {"delivered": 34, "still_invalid": 6})
+    assert rounds == [{0, 1}, {0, 1}]
+    stored = sorted(scene.kafka.read(scene.topic), key=lambda record: record.partition)
+    expected = [(age // 20, age) for age in range(40) if age % 7]
+    assert [(record.partition, record.json["age"]) for record in stored] == expected
+    assert scene.replay("--dry-run") == (0, {"would_send": 6, "already_replayed": 40})
+
+
+def test_either_address_serves_for_reading_but_only_a_gateway_for_sending(scene):
+    scene.plant((b'{"age": 30}', {}))
+    brokers = ("--bootstrap", scene.kafka.bootstrap)
+    listed = dqgate("dlq", "list", scene.letters, "--gateway", scene.gateway.bootstrap)
+    assert listed.rows[-1] == "1 dead letter"
+    assert "1  would be sent" in dqgate("dlq", "replay", scene.letters, *brokers, "--dry-run").out
+    unsent = dqgate("dlq", "replay", scene.letters, *brokers)
+    assert (unsent.status, "would bypass the rules" in unsent.err) == (2, True)
+    unnamed = dqgate("dlq", "list", "--topic", scene.letters, *brokers)
+    assert (unnamed.status, "name the dead-letter topic first" in unnamed.err) == (2, True)
+    assert scene.ages() == []
+
+
 def test_a_replay_on_a_secured_cluster_needs_only_the_documented_rights(
     secured, start_gateway, tmp_path
 ):

@@ -42,7 +42,7 @@ def _time(text: str) -> datetime:
 def _common_options(function: Callable[..., None]) -> Callable[..., None]:
     """Adds the options of both commands. The filters reach `function` as one `Filter`."""
 
-    @click.argument("dead_letter_topic")
+    @click.argument("dead_letter_topic", required=False, metavar="DEAD_LETTER_TOPIC")
     @bootstrap_option
     @config_option
     @click.option("--topic", "topics", multiple=True, help="Only letters bound for this topic.")
@@ -53,6 +53,12 @@ def _common_options(function: Callable[..., None]) -> Callable[..., None]:
     @click.option("--output", type=click.Choice(["table", "json"]), default="table")
     @wraps(function)
     def with_filter(**options: Any) -> None:
+        if not options["dead_letter_topic"]:
+            path = click.get_current_context().command_path
+            raise click.UsageError(
+                f"name the dead-letter topic first, as in `{path} orders-dlq`. It is the rule's "
+                "deadLetterTopic; --topic only keeps the letters that were bound for some topic"
+            )
         names = ("topics", "rules", "reason", "since", "until")
         wanted = Filter(**{name: options.pop(name) for name in names})
         function(wanted=wanted, **options)
@@ -61,12 +67,18 @@ def _common_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 @command.command("list")
+@click.option("--gateway", metavar="HOST:PORT", help="Read through this, without --bootstrap.")
 @_common_options
 def list_(
-    dead_letter_topic: str, bootstrap: str | None, config: Path | None, wanted: Filter, output: str
+    dead_letter_topic: str,
+    gateway: str | None,
+    bootstrap: str | None,
+    config: Path | None,
+    wanted: Filter,
+    output: str,
 ) -> None:
     """Count dead letters by topic, rule and reason."""
-    with TopicReader(cluster_settings(bootstrap, config), dead_letter_topic) as reader:
+    with TopicReader(cluster_settings(bootstrap or gateway, config), dead_letter_topic) as reader:
         span = reader.span()
         with terminal.progress(dead_letter_topic, size(span)) as advance:
             groups = grouped(filter(wanted.accepts, map(open_letter, reader.read(span, advance))))
@@ -78,7 +90,7 @@ def list_(
 
 
 @command.command("replay")
-@click.option("--gateway", required=True, metavar="HOST:PORT", help="Where to send the records.")
+@click.option("--gateway", metavar="HOST:PORT", help="Where to send the records. Required.")
 @click.option(
     "--gateway-config",
     type=click.Path(path_type=Path),
@@ -96,7 +108,7 @@ def list_(
 @_common_options
 def replay(
     dead_letter_topic: str,
-    gateway: str,
+    gateway: str | None,
     gateway_config: Path | None,
     bootstrap: str | None,
     config: Path | None,
@@ -111,9 +123,15 @@ def replay(
     Letters are read through --gateway too, unless --bootstrap is given. A later run leaves out
     what this one delivered. Exits 1 if a record is still invalid, and 2 if one wasn't delivered.
     """
+    if not (gateway or dry_run):
+        raise click.UsageError(
+            "give --gateway HOST:PORT, the gateway that is to judge the records again. --bootstrap "
+            "only says where letters are read: sending records to a broker would bypass the rules"
+        )
     ledger = ledger or f"{dead_letter_topic}.replayed"
     if ledger == dead_letter_topic or choices["to_topic"] in (dead_letter_topic, ledger):
         raise click.UsageError("the dead-letter topic, --ledger and --to-topic must all differ")
+    gateway = gateway or bootstrap
     way_in = cluster_settings(gateway, config)
     if gateway_config:
         way_in = load_settings(gateway_config, {"bootstrap": gateway}, {})
@@ -154,7 +172,7 @@ def _replay(
         sender = stack.enter_context(closing(Sender(way_in)))
         tail = stack.enter_context(TopicReader(source, topic))
         with _postponed_signals() as interrupted:
-            Replay(sender, ledger, tail, span).run(parcels, tally, interrupted)
+            Replay(sender, ledger, tail, span).run(parcels, tally, interrupted, advance)
 
 
 @contextmanager

@@ -10,7 +10,7 @@
 
 import enum
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -18,11 +18,14 @@ from confluent_kafka import KafkaError
 
 from dqgate.dlq.ledger import Ledger, entry
 from dqgate.dlq.letters import Filter, Letter, digest, open_letter
-from dqgate.dlq.sender import Parcel, Sender
+from dqgate.dlq.sender import Parcel, Sender, lane_of
 from dqgate.trial.topics import Span, TopicReader
 
 _ROUND_LETTERS = 200
-_ROUND_BYTES = 8 << 20
+"""In each lane."""
+_AHEAD_LETTERS = 30_000
+_AHEAD_BYTES = 32 << 20
+"""Letters come in long runs of one partition, so filling several lanes takes reading ahead."""
 
 
 class Fate(enum.Enum):
@@ -81,7 +84,9 @@ def due(
         else:
             seen.add(key)
             original = None if choices.new_timestamps else letter.timestamp
-            yield Parcel(letter, topic, original or time.time_ns() // 1_000_000)
+            # Redirected records of any origin may meet in one partition.
+            lane = 0 if choices.to_topic else lane_of(letter)
+            yield Parcel(letter, topic, original or time.time_ns() // 1_000_000, lane)
 
 
 class Replay:
@@ -93,12 +98,20 @@ class Replay:
         self._tail = tail
         self._seen = start
 
-    def run(self, parcels: Iterable[Parcel], tally: Tally, stopping: Callable[[], bool]) -> None:
-        for number, sent in enumerate(_rounds(parcels)):
+    def run(
+        self,
+        parcels: Iterable[Parcel],
+        tally: Tally,
+        stopping: Callable[[], bool],
+        advance: Callable[[int], None],
+    ) -> None:
+        """`advance` has counted each letter as it was read. That is taken back until it is sent."""
+        for number, sent in enumerate(_rounds(parcels, lambda: advance(-1))):
             if number == 0:
                 self._ledger.prove_writable()
             self._sender.send(sent)
             self._ledger.note(settle(sent, self._new_letters(), tally))
+            advance(len(sent))
             timed_out = any(p.error and p.error.code() == KafkaError._MSG_TIMED_OUT for p in sent)
             if timed_out or stopping():
                 return
@@ -151,14 +164,26 @@ class _Echoes:
         return None
 
 
-def _rounds(parcels: Iterable[Parcel]) -> Iterator[list[Parcel]]:
-    batch: list[Parcel] = []
-    size = 0
-    for parcel in parcels:
-        batch.append(parcel)
-        size += len(parcel.letter.record.value or b"")
-        if len(batch) == _ROUND_LETTERS or size > _ROUND_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def _rounds(parcels: Iterable[Parcel], on_waiting: Callable[[], None]) -> Iterator[list[Parcel]]:
+    """Each round holds the first parcels of every lane."""
+    lanes: dict[int, deque[Parcel]] = defaultdict(deque)
+    waiting = size = 0
+    unread = iter(parcels)
+    while True:
+        while waiting < _AHEAD_LETTERS and size < _AHEAD_BYTES and (parcel := next(unread, None)):
+            lanes[parcel.lane].append(parcel)
+            waiting, size = waiting + 1, size + _size(parcel)
+            on_waiting()
+        if not waiting:
+            return
+        first = [
+            lane.popleft() for lane in lanes.values() for _ in range(min(len(lane), _ROUND_LETTERS))
+        ]
+        waiting, size = waiting - len(first), size - sum(map(_size, first))
+        yield first
+
+
+def _size(parcel: Parcel) -> int:
+    record = parcel.letter.record
+    parts = (record.key, record.value, *(value for _, value in record.headers))
+    return sum(len(part) for part in parts if part)

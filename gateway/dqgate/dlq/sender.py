@@ -1,8 +1,14 @@
-"""Sends letters' records to a gateway, and learns each one's fate."""
+"""Sends letters' records to a gateway, and learns each one's fate.
+
+Kafka answers for a batch as a whole, and a gateway acknowledges one that it dropped records from.
+So a record learns its own fate only in a request of its own. Speed comes from lanes: each is a
+producer with one request in flight, and a partition keeps to one lane, which keeps its order.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from zlib import crc32
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
@@ -12,6 +18,7 @@ from dqgate.plugin import ConfigError, Unavailable
 from dqgate.trial.topics import client_settings
 
 _ANY_PARTITION = -1
+_LANES = 8
 
 
 @dataclass(slots=True)
@@ -21,6 +28,7 @@ class Parcel:
     letter: Letter
     topic: str
     timestamp: int
+    lane: int = 0
     stored: bool = False
     error: KafkaError | None = None
     """Neither stored nor an error means that the gateway acknowledged it, and dropped it."""
@@ -32,37 +40,39 @@ class Parcel:
         return self.error.code() == KafkaError.POLICY_VIOLATION
 
 
+def lane_of(letter: Letter) -> int:
+    """For a record that goes back where it was bound."""
+    return (crc32((letter.topic or "").encode()) + (letter.partition or 0)) % _LANES
+
+
 class Sender:
     def __init__(self, gateway: Settings) -> None:
         self._address = gateway.bootstrap
         self._timeout_s = gateway.kafka.timeout_ms / 1000
         self._partitions: dict[str, int] = {}
         self._last_fault = ""
-        try:
-            self._producer = Producer(
-                {
-                    **client_settings(gateway),
-                    "enable.idempotence": True,
-                    # A batch of one, so that a record that still fails takes no other with it.
-                    "batch.num.messages": 1,
-                    # A batch in flight behind a refused one would be dead-lettered twice.
-                    "max.in.flight": 1,
-                    "linger.ms": 0,
-                    # A record may have fitted its topic only because it was compressed.
-                    "compression.type": "gzip",
-                    "retry.backoff.ms": 10,
-                    "message.timeout.ms": 6 * gateway.kafka.timeout_ms,
-                    "message.max.bytes": gateway.limits.frame_bytes,
-                    "partitioner": "murmur2_random",
-                    "error_cb": self._note,
-                }
-            )
-        except KafkaException as error:
-            raise ConfigError(f"kafka: {error.args[0].str()}") from None
+        self._producers: dict[int, Producer] = {}
+        self._settings = {
+            **client_settings(gateway),
+            "enable.idempotence": True,
+            # A batch of one, so that a record that still fails takes no other with it.
+            "batch.num.messages": 1,
+            # A batch in flight behind a refused one would be dead-lettered twice.
+            "max.in.flight": 1,
+            "linger.ms": 0,
+            # A record may have fitted its topic only because it was compressed.
+            "compression.type": "gzip",
+            "retry.backoff.ms": 10,
+            "message.timeout.ms": 6 * gateway.kafka.timeout_ms,
+            "message.max.bytes": gateway.limits.frame_bytes,
+            "partitioner": "murmur2_random",
+            "error_cb": self._note,
+        }
 
     def close(self) -> None:
-        self._producer.purge()
-        self._producer.close()
+        for producer in self._producers.values():
+            producer.purge()
+            producer.close()
 
     def send(self, parcels: Sequence[Parcel]) -> None:
         """Returns when each parcel has its answer."""
@@ -70,7 +80,7 @@ class Sender:
         for parcel, partition in zip(parcels, partitions, strict=True):
             record = parcel.letter.record
             try:
-                self._producer.produce(
+                self._producer(parcel.lane).produce(
                     parcel.topic,
                     record.value,
                     record.key,
@@ -81,17 +91,27 @@ class Sender:
                 )
             except KafkaException as error:
                 parcel.error = error.args[0]
-        while self._producer.flush(1):
+        # Each is polled in turn, since an OAuth token is renewed by a callback.
+        while sum(producer.flush(0.1) for producer in self._producers.values()):
             pass
+
+    def _producer(self, lane: int) -> Producer:
+        if lane not in self._producers:
+            try:
+                self._producers[lane] = Producer(self._settings)
+            except KafkaException as error:
+                raise ConfigError(f"kafka: {error.args[0].str()}") from None
+        return self._producers[lane]
 
     def _partition(self, parcel: Parcel) -> int:
         """The original partition, if it still exists."""
         if parcel.topic not in self._partitions:
+            producer = self._producer(parcel.lane)
             try:
-                self._producer.poll(0)
-                found = self._producer.list_topics(parcel.topic, self._timeout_s)
+                producer.poll(0)
+                found = producer.list_topics(parcel.topic, self._timeout_s)
             except KafkaException as error:
-                self._producer.poll(0)
+                producer.poll(0)
                 cause = self._last_fault or error.args[0].str()
                 raise Unavailable(f"can't reach the gateway at {self._address}: {cause}") from None
             self._partitions[parcel.topic] = len(found.topics[parcel.topic].partitions)
