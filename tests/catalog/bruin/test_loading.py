@@ -216,3 +216,16 @@ def test_a_folder_without_a_pipeline_is_no_project(tmp_path):
     assert not holds_project(tmp_path)
     with pytest.raises(ConfigError, match="holds no pipeline"):
         load_project(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("t.Asset.YML", "type: kafka.topic"),
+        ("t.SQL", "/* @bruin\ntype: kafka.topic\n@bruin */"),
+        ("t.PY", "# @bruin.type: kafka.topic"),
+    ],
+)
+def test_an_extension_in_capitals_hides_no_asset(tmp_path, file, text):
+    write(tmp_path, {"pipeline.yml": "name: p", f"assets/{file}": text})
+    assert [asset.topic for _, asset in load_project(tmp_path).assets()] == ["t"]

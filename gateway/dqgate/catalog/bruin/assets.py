@@ -48,7 +48,7 @@ _SCRIPT_TYPES = {".py": "python", ".r": "r"}
 def build_asset(source: Source, name: str, warn: Warn) -> Asset:
     node, script = source.definition, source.code_location
     node.warn_of_unknown_keys(_ASSET_KEYS, warn)
-    suffix = script.path.suffix if script else ""
+    suffix = script.path.suffix.lower() if script else ""
     asset_type = node["type"].text() or _SCRIPT_TYPES.get(suffix, "")
     if asset_type != TOPIC_TYPE and asset_type.lower().startswith("kafka"):
         warn(node["type"].location, f"only the type `{TOPIC_TYPE}` makes an asset a contract")

@@ -17,7 +17,7 @@ from dqgate.plugin import ConfigError
 _PIPELINE_FILES = ("pipeline.yml", "pipeline.yaml")
 _ASSET_FOLDERS = ("assets", "tasks")
 _NO_PIPELINES_IN = {"dist", "build", "target", "vendor", "env", "venv", "dbt_packages"}
-_EXTENSION = re.compile(r"(\.(asset|task))?\.\w+$")
+_EXTENSION = re.compile(r"(\.(asset|task))?\.\w+$", re.IGNORECASE)
 _LOOKS_LIKE_AN_ASSET = re.compile(r"^(columns:|type: *kafka\.topic)", re.MULTILINE)
 
 
@@ -120,7 +120,8 @@ class _AssetReader:
 
     def read(self, path: Path, root: Path) -> Asset | None:
         if not may_define_asset(path):
-            if path.suffix in (".yml", ".yaml") and _LOOKS_LIKE_AN_ASSET.search(read_text(path)):
+            is_yaml = path.suffix.lower() in (".yml", ".yaml")
+            if is_yaml and _LOOKS_LIKE_AN_ASSET.search(read_text(path)):
                 message = f"this file is ignored; to load it, name it {path.stem}.asset.yml"
                 self._warnings.append(Notice(Location(path), message, self._pipeline))
             return None

@@ -23,13 +23,13 @@ class Source:
 
 
 def may_define_asset(path: Path) -> bool:
-    return path.name.endswith(YAML_SUFFIXES) or path.suffix in _COMMENT_MARKERS
+    return path.name.lower().endswith(YAML_SUFFIXES) or path.suffix.lower() in _COMMENT_MARKERS
 
 
 def read_source(path: Path) -> Source | None:
     """None for a script that defines no asset."""
     text = read_text(path)
-    if not path.name.endswith(YAML_SUFFIXES):
+    if not path.name.lower().endswith(YAML_SUFFIXES):
         lines = text.split("\n")
         return _block_comment(lines, path) or _line_comments(lines, path)
     definition = parse(text, path)
@@ -55,7 +55,7 @@ def _block_comment(lines: list[str], path: Path) -> Source | None:
 
 def _line_comments(lines: list[str], path: Path) -> Source | None:
     """The older form: `-- @bruin.name: x`, `-- @bruin.columns.id.type: integer`."""
-    setting = re.compile(_COMMENT_MARKERS[path.suffix] + r"\s*@bruin\.([^:\s]+)\s*:(.*)")
+    setting = re.compile(_COMMENT_MARKERS[path.suffix.lower()] + r"\s*@bruin\.([^:\s]+)\s*:(.*)")
     root = None
     for number, line in enumerate(lines, 1):
         if not (match := setting.match(line)):
