@@ -165,3 +165,28 @@ async def test_an_outage_holds_back_only_the_topics_with_masks(contract, registr
         await plugin.masking("t").mask([NewRecord(value=sent)])
     [passed] = await fates(plugin, sent, topic="open")
     assert (passed.value, passed.reasons) == (sent, [])
+
+
+def text_field(number, text):
+    return bytes([number << 3 | 2, len(text)]) + text
+
+
+@pytest.mark.parametrize("last", [b"", b"REDACTED"])
+async def test_a_protobuf_value_that_a_later_one_hides_is_dropped(contract, registry, last):
+    schema_id = registry.add('syntax = "proto3"; message M { string email = 1; }', "PROTOBUF")
+    sent = frame(schema_id, b"\0" + text_field(1, SECRET.encode()) + text_field(1, last))
+    plugin = contract(asset("name: email, mask: redact"))
+    [found] = await fates(plugin, sent)
+    [letter] = await plugin.masking("t").mask([NewRecord(value=sent)])
+    assert found.reasons == []
+    assert SECRET.encode() not in found.value + letter.value
+
+
+async def test_an_avro_map_entry_that_a_later_one_hides_is_dropped(contract, registry):
+    avro = Avro(registry, user={"type": "map", "values": "string"})
+    sent = avro.write(user={"email": SECRET, "again": "REDACTED"}).replace(b"again", b"email")
+    plugin = contract(asset("name: user.email, mask: redact"))
+    [found] = await fates(plugin, sent)
+    [letter] = await plugin.masking("t").mask([NewRecord(value=sent)])
+    assert avro.read(found.value) == {"user": {"email": "REDACTED"}}
+    assert SECRET.encode() not in found.value + letter.value

@@ -75,6 +75,7 @@ class Decoder:
         self.data = data
         self.position = position
         self._on_field = on_field
+        self.saw_a_key_twice = False
         self._empty_left = SPARE_EMPTY_VALUES + len(data)
         self._values = 0
         self._max_values = min(SPARE_EMPTY_VALUES + VALUES_PER_BYTE * len(data), MAX_VALUES)
@@ -99,6 +100,7 @@ class Decoder:
             if node.kind == "map":
                 for _ in self.blocks():
                     key = self.text()
+                    self.saw_a_key_twice |= key in members
                     members[key] = self.read(node.members[0], depth + 1, f"{path}[*]")
                 return members
         except IndexError:

@@ -9,7 +9,9 @@ from dqgate.formats.projection import Value
 
 def rewrite(node: Node, original: bytes, value: Value, path: str = "") -> bytes:
     """`original` is a valid encoding of the node. Raises `DoesNotFit`."""
-    if identical(Decoder(original, 0).read(node), value):
+    decoder = Decoder(original, 0)
+    # A map's repeated key hides a value that no mask has reached.
+    if identical(decoder.read(node), value) and not decoder.saw_a_key_twice:
         return original
     decoder = Decoder(original, 0)
     if node.kind == "union":

@@ -93,9 +93,11 @@ class MessageCodec(Codec):
         message = self._message(body)
         before = message_value(message)
         edit(message, value)
-        if identical(before, message_value(message)):
+        rewritten = bytes(self._class.SerializeToString(message, deterministic=True))
+        # Surplus bytes may be a value that a later one hides, and that no mask has reached.
+        if len(rewritten) >= len(body) and identical(before, message_value(message)):
             return body
-        return bytes(self._class.SerializeToString(message, deterministic=True))
+        return rewritten
 
     def check(self, body: bytes) -> list[Reason]:
         return list(islice(self._broken(self._message(body), ""), MAX_REASONS))
