@@ -46,11 +46,11 @@ class Gateway:
 
         expiry_ms, capacity = settings.journal.producer_expiry_ms, settings.limits.producers
         journal_log = TopicLog(cluster, settings.journal.topic, topic_config(expiry_ms))
-        journal = Journal(journal_log if settings.journal.enabled else None, capacity)
+        journal = Journal(journal_log if settings.journal.enabled else None, capacity, expiry_ms)
         self._producers = Producers(journal, cluster.last_stored, capacity, expiry_ms)
         audit_topic = writer(settings.audit_topic) if settings.audit_topic else None
         self._audit = AuditLog(settings.audit_log, audit_topic)
-        letters = DeadLetters(writer)
+        self._letters = letters = DeadLetters(writer)
         gate = Gate(settings, lambda: rules.current, self._producers, letters, self._audit)
         self._listeners = Listeners(settings, gate)
         self._admin = AdminServer(settings, rules, lambda: self._listeners.ready)
@@ -62,6 +62,7 @@ class Gateway:
             stack.callback(self._cluster.close)
             stack.push_async_callback(self._audit.close)
             stack.push_async_callback(self._rules.close)
+            stack.push_async_callback(self._letters.close)
             await self._admin.start()
             stack.push_async_callback(self._admin.close)
             await self._wait_for_kafka()

@@ -92,3 +92,9 @@ async def test_a_plugins_bug_is_a_fault_and_never_a_verdict():
         await judge([forbid("a", DROP)], "t", 0, tombstone)
     judgement = await judge([forbid("a", Action.MARK)], "t", 0, tombstone)
     assert (judgement.findings, judgement.tallies[0].unjudged) == ([], 1)
+
+
+async def test_any_dropping_rule_can_reject_a_batch_with_no_valid_record():
+    rules = [forbid("a", DROP), forbid("b", DROP, dead_letter_topic="d")]
+    assert (await judge(rules, "t", 0, records("a", "b"))).rejected
+    assert not (await judge(rules, "t", 0, records("b", "b"))).rejected

@@ -15,6 +15,7 @@ from tests.support.waiting import wait_until
 MIXED = [user(1), user(2, valid=False), user(3)]
 PATIENCE_MS = 4000
 LETTER_BYTES = 3000
+OWN = unique("own")
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +50,7 @@ def gateway(kafka, start_module_gateway, guarded, awkward, behind):
     ]
     letters = awkward["guarded"][1]
     plugins.append(sql_rule(letters, action=DROP, deadLetterTopic=awkward["small"][1]))
+    plugins.append(sql_rule(OWN, action=DROP, deadLetterTopic=OWN))
     config = {
         "journal": {"topic": kafka.create_topic(unique("_journal"))},
         "auditTopic": kafka.create_topic(unique("audit")),
@@ -319,3 +321,15 @@ def test_an_outage_of_the_audit_topic_fails_no_batch(kafka, guarded, gateway, be
 
     _, second = gateway.audit_events(topic)
     assert wait_until(published, "the second event") == [second]
+
+
+def test_a_topic_cannot_take_its_own_dead_letters_and_the_rejection_is_audited(kafka, gateway):
+    kafka.create_topic(OWN)
+    with RawClient.to_leader(gateway.bootstrap, OWN) as client:
+        assert client.produce(OWN, batch([user(0)])).error_code == OK
+        refusal = client.produce(OWN, batch(MIXED))
+    assert refusal.error_code == POLICY_VIOLATION
+    assert "is its own dead-letter topic" in refusal.error_message
+    assert kafka.values(OWN) == [user(0)]
+    assert len(gateway.audit_events(OWN)) == 1
+    assert gateway.metric("dqgate_records_total", topic=OWN, outcome="blocked") == 1

@@ -300,3 +300,16 @@ def test_sigterm_finishes_the_requests_in_flight(kafka, guarded, start_gateway, 
     assert gateway.process.wait(TIMEOUT) == 0
     assert kafka.values(topic) == VALID[:3]
     assert len(guarded.dead_letters(topic)) == 2
+
+
+def test_a_connection_that_stood_in_for_the_first_broker_ends_when_that_is_back(
+    cluster, kafka, gateway
+):
+    cluster.stop_broker(0)
+    try:
+        client = RawClient(gateway.bootstrap)
+        assert client.call("metadata", 1, topics=()).brokers
+    finally:
+        cluster.start_broker(0)
+    with client:
+        assert client.closed_by_peer()

@@ -52,7 +52,14 @@ class TopicLog:
 
     async def scan(self, apply: Apply) -> None:
         """Apply every record from the start, apart from `catch_up`'s position."""
-        await TopicLog(self._cluster, self._topic, {}).catch_up(apply)
+        reader = TopicLog(self._cluster, self._topic, {})
+        while True:
+            before = reader._position
+            try:
+                return await reader.catch_up(apply)
+            except Unavailable:
+                if reader._position <= before:  # A long topic is no outage.
+                    raise
 
     async def _read(self, apply: Apply) -> None:
         try:

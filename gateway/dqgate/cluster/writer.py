@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import structlog
 from aiokafka.protocol.produce import ProduceRequest
 
 from dqgate.cluster.client import Cluster, NewTopic, Refused
@@ -17,6 +18,8 @@ _GROUP_BYTES = 512 * 1024
 _RECORD_OVERHEAD = 20
 _ALL_REPLICAS = -1
 _TOO_LARGE = (Code.MESSAGE_TOO_LARGE, Code.RECORD_LIST_TOO_LARGE)
+
+log = structlog.get_logger()
 
 
 @dataclass(slots=True)
@@ -70,6 +73,8 @@ class TopicWriter:
                 await self._commit(partition, writes)
         except Unavailable as error:
             failure = error  # Those in the queue have waited out the same outage.
+        except Exception as error:
+            log.error("a write failed", topic=self._topic, exc_info=error)
         finally:
             del self._queues[partition]
             for write in (*writes, *queue):

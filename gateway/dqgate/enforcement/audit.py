@@ -1,8 +1,6 @@
 """Audit events, in Conduktor's form. They name conditions, never a record's values."""
 
 import asyncio
-import os
-import sys
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,12 +13,13 @@ import orjson
 import structlog
 
 from dqgate import metrics
+from dqgate.enforcement.audit_lines import Lines
 from dqgate.enforcement.chain import Finding
 from dqgate.enforcement.dead_letters import Source, Writer
 from dqgate.enforcement.explanations import POLICY_MESSAGE
 from dqgate.enforcement.sender import Sender
 from dqgate.logs import Occasional
-from dqgate.plugin import ConfigError, NewRecord, Unavailable
+from dqgate.plugin import NewRecord, Unavailable
 from dqgate.rules.ruleset import Rule
 
 _MOST_WAITING = 10_000
@@ -31,15 +30,11 @@ log = structlog.get_logger()
 class AuditLog:
     def __init__(self, file: Path | None, topic: Writer | None) -> None:
         self.cluster_id = ""
-        self._file = file
+        self._lines = Lines(file, lambda cause: self._failed(1, cause))
         self._topic = topic
         self._waiting: list[bytes] = []
         self._publishing: asyncio.Task[None] | None = None
         self._occasionally = Occasional(log)
-        try:
-            self._descriptor = self._open()
-        except OSError as error:
-            raise ConfigError(f"auditLog: can't write to {file}: {error.strerror}") from error
 
     def record(self, sender: Sender, sources: Iterable[Source]) -> None:
         """One event for each topic and rule that a request violated."""
@@ -52,21 +47,12 @@ class AuditLog:
 
     def reopen(self) -> None:
         """After the file was rotated."""
-        try:
-            previous, self._descriptor = self._descriptor, self._open()
-            os.close(previous)
-        except OSError as error:
-            log.error("can't reopen the audit log", cause=str(error))
+        self._lines.reopen()
 
     async def close(self) -> None:
         if self._publishing is not None:
             await self._publishing
-        os.close(self._descriptor)
-
-    def _open(self) -> int:
-        if self._file is None:
-            return os.dup(sys.stdout.fileno())
-        return os.open(self._file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+        await self._lines.close()
 
     def _event(
         self, sender: Sender, topic: str, rule: Rule, found: Sequence[tuple[Source, Finding]]
@@ -101,13 +87,7 @@ class AuditLog:
         }
 
     def _emit(self, event: bytes) -> None:
-        try:
-            # One write to a file opened for appending, so that workers' lines don't mix.
-            line = memoryview(event + b"\n")
-            while line:
-                line = line[os.write(self._descriptor, line) :]
-        except OSError as error:
-            self._failed(1, str(error))
+        self._lines.write(event + b"\n")
         if self._topic is None:
             return
         if len(self._waiting) >= _MOST_WAITING:

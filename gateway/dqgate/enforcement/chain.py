@@ -195,9 +195,14 @@ def _apply(
         elif finding.action is Action.MARK:
             _mark(judgement, finding)
     if len(judgement.dropped) == len(judgement.records):
-        config = rule.plugin.config
-        default = "acknowledge" if config.dead_letter_topic else "reject"
-        judgement.rejected |= (config.when_all_invalid or default) == "reject"
+        dropping = {finding.rule for finding in judgement.findings if finding.action.blocks}
+        judgement.rejected |= any(map(_rejects_all_invalid, dropping))
+
+
+def _rejects_all_invalid(rule: Rule) -> bool:
+    config = rule.plugin.config
+    default = "acknowledge" if config.dead_letter_topic else "reject"
+    return (config.when_all_invalid or default) == "reject"
 
 
 def _action(rule: Rule, violation: Violation) -> Action:

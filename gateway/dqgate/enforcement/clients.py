@@ -4,11 +4,13 @@ docs/clients.md has the results, and tests/kafka the evidence.
 """
 
 import enum
+from contextlib import suppress
 from dataclasses import replace
 
-from dqgate.protocol.batches import BatchHeader
+from dqgate.protocol.batches import BatchHeader, read_header
 from dqgate.protocol.errors import TRY_AGAIN, Code
-from dqgate.protocol.produce import Answer
+from dqgate.protocol.produce import Answer, ProduceRequest
+from dqgate.protocol.wire import Malformed
 
 
 class Client(enum.Enum):
@@ -31,13 +33,17 @@ class Client(enum.Enum):
         )
 
     @classmethod
-    def unintroduced(cls, produce_version: int) -> "Client":
+    def unintroduced(cls, request: ProduceRequest) -> "Client":
         """For a connection that produces without having sent ApiVersions.
 
-        kafkajs asks only its first broker, and its highest Produce is v7. What is done for it
-        harms no other client.
+        kafkajs asks only its first broker, and its highest Produce is v7, and it writes a leader
+        epoch of 0 where most clients write -1.
         """
-        return cls.KAFKAJS if produce_version == 7 else cls.OTHER
+        with suppress(Malformed):
+            epochs = {read_header(batch).leader_epoch for batch in request.batches.values()}
+            if request.header.version == 7 and epochs == {0}:
+                return cls.KAFKAJS
+        return cls.OTHER
 
     def skips_rejected(self, transactional: bool) -> bool:
         """Whether it goes on after a rejected batch as if that had been stored.

@@ -12,10 +12,12 @@ from typing import Protocol
 import structlog
 
 from dqgate import metrics
+from dqgate.cluster import Refused
 from dqgate.enforcement.chain import Finding, Judgement
 from dqgate.logs import Occasional
 from dqgate.plugin import Masking, NewRecord, Record, Unavailable
 from dqgate.protocol.batches import BatchHeader
+from dqgate.protocol.errors import Code
 
 _AT_ONCE = 1000
 _MOST_UNAWAITED = 64
@@ -70,6 +72,9 @@ class DeadLetters:
             else:
                 metrics.DEAD_LETTER_FAILURES.add((topic,), len(findings))
 
+    async def close(self) -> None:
+        await asyncio.gather(*self._unawaited)
+
     async def _try_to_write(
         self, topic: str, source: Source, findings: Sequence[Finding], salt: bytes
     ) -> None:
@@ -83,10 +88,14 @@ class DeadLetters:
             self._writers[topic] = self._open_writer(topic)
         for start in range(0, len(findings), _AT_ONCE):
             try:
+                if topic == source.topic:
+                    message = f"{topic} is its own dead-letter topic, so they would get in"
+                    raise Refused(message, Code.POLICY_VIOLATION)
                 letters = await _letters(source, findings[start : start + _AT_ONCE], salt)
                 await self._writers[topic].write(letters, source.partition)
             except Unavailable as error:
-                self._failing.add(topic)
+                if not isinstance(error, Refused):  # A refusal comes at once, and stalls nobody.
+                    self._failing.add(topic)
                 metrics.DEAD_LETTER_FAILURES.add((topic,), len(findings) - start)
                 self._occasionally.error("can't write dead letters", topic=topic, cause=str(error))
                 raise

@@ -8,12 +8,13 @@ from typing import TypeVar
 
 from dqgate.cluster import Refused
 from dqgate.enforcement.dead_letters import DeadLetters
+from dqgate.enforcement.explanations import Failure
 from dqgate.enforcement.producers import Producers
 from dqgate.enforcement.sender import Sender
 from dqgate.enforcement.unpacking import Allowance
 from dqgate.formats.registry.budget import renew_fetch_budget
 from dqgate.plugin import Unavailable
-from dqgate.protocol.produce import ProduceRequest
+from dqgate.protocol.produce import Answer, ProduceRequest
 
 T = TypeVar("T")
 
@@ -30,11 +31,23 @@ class Errand:
     patient_until: float
     """With acks=0 nobody can be told to retry, so until this time the gateway does."""
     _caught_up: bool | Unavailable = False
+    _unanswered: Unavailable | None = None
 
     @property
     def is_abandoned(self) -> bool:
         """The client will send it again, perhaps elsewhere, so we must decide nothing more."""
         return self.sender.gone and self.request.acks != 0
+
+    async def authorise(self, topic: str) -> None:
+        """Raises `Failure` if the client may not write there. A silent broker is awaited once."""
+        if self._unanswered is not None:
+            raise self._unanswered
+        try:
+            if code := await self.sender.authorise(self.request, topic):
+                raise Failure(Answer(code))
+        except Unavailable as error:
+            self._unanswered = error
+            raise
 
     async def catch_up(self) -> None:
         """Read the journal to its end, once for the whole request."""

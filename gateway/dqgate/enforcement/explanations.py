@@ -44,6 +44,13 @@ _STEPS = {
 _occasionally = Occasional(structlog.get_logger())
 
 
+class Failure(Exception):
+    """Ends a batch's passage with this answer."""
+
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+
+
 def rejection(judgement: Judgement) -> Answer:
     blocking = sorted((f for f in judgement.findings if f.action.blocks), key=lambda f: f.index)
     errors = [(f.index, f"[{f.rule.name}] {f.explain()}") for f in blocking[:_RECORD_ERRORS]]
@@ -53,10 +60,16 @@ def rejection(judgement: Judgement) -> Answer:
     return Answer(Code.POLICY_VIOLATION, " ".join([POLICY_MESSAGE, *sentences]), errors)
 
 
-def fault(step: str, topic: str, error: Unavailable) -> Answer:
-    """The cause goes only to the log: it may name a broker, which no client is to learn."""
+def failure(step: str, topic: str, error: Exception) -> Answer:
+    """A fault's cause goes only to the log: it may name a broker, which no client is to learn."""
+    if isinstance(error, Failure):
+        return error.answer
+    if isinstance(error, Malformed | PastLimit):
+        return unreadable(topic, error)
     metrics.FAULTS.labels(step).inc()
-    _occasionally.error(f"can't {_STEPS[step]}", topic=topic, cause=str(error))
+    # Anything else is a bug, whose message could quote a record.
+    cause = {"cause": str(error)} if isinstance(error, Unavailable) else {"exc_info": error}
+    _occasionally.error(f"can't {_STEPS[step]}", topic=topic, **cause)
     return Answer(TRY_AGAIN, f"dqgate can't {_STEPS[step]} just now; its log has the cause.")
 
 

@@ -74,17 +74,20 @@ class Plan:
         gave_up = False
         for passage in self._passages:
             passage.conclude(Code.NONE if sent else None)
-            answer = passage.answer
-            gave_up |= answer is not None and answer.error == TRY_AGAIN
-            if not sent if answer is None else passage.failed and not passage.rejected:
+            error = passage.answer and passage.answer.error
+            gave_up |= error == TRY_AGAIN
+            refused = passage.rejected or error == Code.TOPIC_AUTHORIZATION_FAILED
+            if (error and not refused) or (error is None and not sent):
                 metrics.LOST_RECORDS.inc(passage.header.record_count)
         return gave_up
 
     def _fail_together(self) -> None:
-        failed = [p.answer for p in self._passages if p.failed and p.header.producer_id >= 0]
+        failed = [
+            p.answer for p in self._passages if p.answer and p.failed and p.header.producer_id >= 0
+        ]
         for passage in self._passages if failed else ():
             if not passage.failed:
-                passage.answer = failed[0]
+                passage.share_failure(failed[0])
 
 
 class Gate:

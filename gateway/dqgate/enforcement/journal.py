@@ -18,6 +18,8 @@ from dqgate.enforcement.rulings import Snapshot
 from dqgate.plugin import NewRecord, Record, Unavailable
 
 FORMAT = 1
+_EXPIRIES_KEPT = 2
+"""A record outlives the broker's memory of its producer by a wide margin."""
 
 Key = tuple[str, int, int]
 """A topic, a partition and a producer id."""
@@ -74,7 +76,7 @@ class Log(Protocol):
 def topic_config(producer_expiry_ms: int) -> dict[str, str]:
     return {
         "cleanup.policy": "compact,delete",
-        "retention.ms": str(2 * producer_expiry_ms),
+        "retention.ms": str(_EXPIRIES_KEPT * producer_expiry_ms),
         # Only closed segments are compacted, and a starting gateway reads all that is left.
         "segment.bytes": str(16 << 20),
         "segment.ms": str(3600 * 1000),
@@ -84,8 +86,9 @@ def topic_config(producer_expiry_ms: int) -> dict[str, str]:
 class Journal:
     """With no log, decisions last only as long as this process."""
 
-    def __init__(self, log: Log | None, capacity: int) -> None:
+    def __init__(self, log: Log | None, capacity: int, producer_expiry_ms: int) -> None:
         self._log = log
+        self._expiry_ms = producer_expiry_ms
         self._capacity = capacity
         self._writer = secrets.token_hex(4)
         self._latest: OrderedDict[Key, Saved] = OrderedDict()
@@ -94,13 +97,16 @@ class Journal:
     async def catch_up(self) -> None:
         if self._log is not None:
             await self._log.catch_up(self._apply)
+        oldest_ms = time() * 1000 - _EXPIRIES_KEPT * self._expiry_ms
+        while self._latest and next(iter(self._latest.values())).written_ms < oldest_ms:
+            self._latest.popitem(last=False)
 
     async def latest(self, key: Key) -> Saved | None:
         """As of the last `catch_up`."""
         # Producer ids rise, so a new producer seldom pays for reading the topic again.
         if self._log is None or key[2] > self._highest_forgotten:
             return self._latest.get(key)
-        found = Journal(None, 1)
+        found = Journal(None, 1, self._expiry_ms)
 
         def apply(record: Record) -> None:
             if _key(record) == key:

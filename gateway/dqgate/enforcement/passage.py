@@ -1,13 +1,12 @@
 """One batch's way through the gateway.
 
-`admit` judges it and settles its place in its producer's sequence, in the order of arrival. Its
-`effects` (dead letters, then the journal) run beside those of other batches, and may still fail
-it. In the end either `data` is forwarded or `answer` is given, and `conclude` notes the outcome.
+`admit` judges it and settles its `Place`, in the order of arrival. Its `effects` (dead letters,
+then the journal) run beside those of other batches, and may still fail it. In the end either
+`data` is forwarded or `answer` is given, and `conclude` notes the outcome.
 """
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import compress
 
 from dqgate.cluster import Refused
@@ -15,34 +14,26 @@ from dqgate.enforcement import explanations
 from dqgate.enforcement.chain import Judgement, Tally, judge, maskings
 from dqgate.enforcement.dead_letters import Source
 from dqgate.enforcement.errand import Errand
-from dqgate.enforcement.explanations import ACKNOWLEDGED, OUT_OF_ORDER
-from dqgate.enforcement.producers import Producer
-from dqgate.enforcement.rulings import CLEAN, Claim, Drops, Ruling, Sent
+from dqgate.enforcement.explanations import ACKNOWLEDGED
+from dqgate.enforcement.place import ELSEWHERE, Place
+from dqgate.enforcement.rulings import CLEAN, Claim, Drops, Ruling
 from dqgate.plugin import Unavailable
 from dqgate.protocol.batches import BatchHeader, Corrupt, build, read_header, with_sequence
-from dqgate.protocol.errors import TRY_AGAIN, Code
+from dqgate.protocol.errors import Code
 from dqgate.protocol.produce import Answer, Partition
 from dqgate.protocol.wire import Bytes, Malformed, PastLimit
 from dqgate.rules.ruleset import Rule
 
 _NO_HEADER = BatchHeader()
-_AGAIN = Answer(TRY_AGAIN, "This producer is active on another connection too.")
 _UNSEQUENCED = Ruling()
 """For a batch without a producer id: its verdict simply takes effect."""
-
-
-class _Failure(Exception):
-    def __init__(self, answer: Answer) -> None:
-        self.answer = answer
 
 
 class Passage:
     __slots__ = (
         "_errand",
         "_judgement",
-        "_producer",
-        "_ruling",
-        "_sent",
+        "_place",
         "answer",
         "data",
         "effects",
@@ -51,9 +42,6 @@ class Passage:
         "rejected",
         "violations",
     )
-
-    _sent: Sent
-    """Set along with `_producer`."""
 
     def __init__(self, errand: Errand, partition: Partition, data: Bytes) -> None:
         self.partition = partition
@@ -67,8 +55,7 @@ class Passage:
         """Those that take effect: none for a retry, or for a batch that has to come again."""
         self._errand = errand
         self._judgement: Judgement | None = None
-        self._producer: Producer | None = None
-        self._ruling = _UNSEQUENCED
+        self._place: Place | None = None
 
     @property
     def failed(self) -> bool:
@@ -76,105 +63,80 @@ class Passage:
 
     async def admit(self, rules: Sequence[Rule]) -> None:
         try:
-            self.header = read_header(self.data)
+            header = self.header = read_header(self.data)
         except Malformed as error:
-            self.answer = self._unreadable(rules, error)
+            if _enforces(rules, self.partition[0]):
+                self.answer = explanations.unreadable(self.partition[0], error)
             return
-        step = "journal"
+        step, place = "journal", None
         try:
-            if self.header.producer_id >= 0:
-                await self._find_producer()
+            if header.producer_id >= 0:
+                place = self._place = Place(self._errand, self.partition, header, self.data)
+                if place.producer is None:
+                    await place.resume()
             if rules:
                 step = "judge"
                 await self._judge(rules)
-            if self._producer is not None and not self._advance(self._producer):
+            if place is not None and (self.violations or self.answer or not place.advance()):
                 step = "journal"
-                await self._place(self._producer)
-            await self._rebuild()
-        except Unavailable as error:
-            self._fail(explanations.fault(step, self.partition[0], error))
-        except (Malformed, PastLimit) as error:
-            self._fail(explanations.unreadable(self.partition[0], error))
-        except _Failure as failure:
-            self._fail(failure.answer)
-        else:
-            self._start_effects()
+                await place.decide(self._claim())
+                self._follow(place.ruling)
+            if self.answer is None:
+                await self._rebuild(place.ruling if place else _UNSEQUENCED)
+        except Exception as error:
+            self._fail(explanations.failure(step, self.partition[0], error))
+            return
+        if self.violations is None and not (place and place.must_wait):
+            self._count()
+            return
+        self.effects = asyncio.create_task(self._take_effect())
+        if place is not None:
+            place.line_up(self.effects)
 
     def last_check(self) -> None:
-        """Just before forwarding: another connection of the producer may have overtaken this."""
-        if self._is_overtaken() and not self.failed:
-            self._fail(_AGAIN)
+        """Just before forwarding."""
+        if self._place is not None and self._place.is_overtaken and not self.failed:
+            self._fail(ELSEWHERE)
+
+    def share_failure(self, answer: Answer) -> None:
+        """Fail along with another batch of the request. What was journaled for this one stands."""
+        self.answer = answer
+        if self._place is not None:
+            self._place.hold()
 
     def conclude(self, error: int | None) -> None:
         """Note the broker's answer: 0 if we give our own, and None if the client gets none."""
-        entry, after = self._ruling.entry, self._ruling.after
-        stored = error in (Code.NONE, Code.DUPLICATE_SEQUENCE_NUMBER)
-        if self.answer is not None:
-            final = self.answer.error != TRY_AGAIN and self.answer is not OUT_OF_ORDER
-            if final and after is not None and not after.stored:
-                self.answer, final = OUT_OF_ORDER, False
-            stored &= final and entry is not None and self.failed == entry.drops.rejected
-        if self._producer is not None and entry is not None:
-            self._producer.stream.resolve(entry, stored)
-        if self.answer is OUT_OF_ORDER:
-            self.answer = self._errand.sender.client.postpone(OUT_OF_ORDER)
-
-    async def _find_producer(self) -> None:
-        errand, header = self._errand, self.header
-        key = (*self.partition, header.producer_id)
-        self._sent = sent = Sent(
-            errand.sender.id, header.epoch, header.base_sequence, header.record_count, self.data
-        )
-        producer = errand.producers.find(key)
-        if producer is not None and producer.stream.continues(sent):
-            self._producer = producer
-            return
-        if producer is not None and producer.stream.follows_failure(sent):
-            with suppress(Unavailable):
-                if tip := await errand.producers.tip(producer):
-                    producer.stream.release(tip)
-            if producer.stream.follows_failure(sent):
-                raise _Failure(OUT_OF_ORDER)
-        await self._authorise()
-        self._producer = errand.producers.enlist(key)
-        await errand.catch_up()
-        await errand.producers.resume(self._producer, sent)
-
-    async def _authorise(self) -> None:
-        if error := await self._errand.sender.authorise(self._errand.request, self.partition[0]):
-            raise _Failure(Answer(error))
+        if self._place is not None:
+            self.answer = self._place.conclude(self.answer, error)
 
     async def _judge(self, rules: Sequence[Rule]) -> None:
-        topic, index = self.partition
-        opened = self._errand.allowance.bytes
+        errand, (topic, index) = self._errand, self.partition
+        opened = errand.allowance.bytes
         try:
-            records = await self._errand.allowance.unpack(self.data, self.header)
-        except (Malformed, PastLimit) as error:
-            self.answer = self._unreadable(rules, error)
-            if self.answer is None:
-                count = self.header.record_count
-                self._judgement = Judgement((), [Tally(rule, count, count) for rule in rules])
-            elif isinstance(error, Corrupt):  # Clients retry this, so it is no verdict.
-                raise _Failure(self.answer) from None
+            records = await errand.allowance.unpack(self.data, self.header)
+        except (Malformed, PastLimit, Unavailable) as error:
+            self._leave_unjudged(rules, error)
             return
-        size = self._errand.allowance.bytes - opened
-        judgement = await self._errand.patiently(
-            lambda: judge(rules, topic, index, records, size=size)
-        )
+        size = errand.allowance.bytes - opened
+        judgement = await errand.patiently(lambda: judge(rules, topic, index, records, size=size))
         self._judgement = judgement
         if judgement.findings:
-            await self._authorise()
+            await errand.authorise(topic)
             self.violations = Source(topic, index, self.header, judgement, maskings(rules, topic))
             if judgement.rejected:
                 self.rejected = True
                 self._reject(explanations.rejection(judgement))
 
-    def _unreadable(self, rules: Sequence[Rule], error: Malformed | PastLimit) -> Answer | None:
-        """Under rules that never fail a produce, what to make of it is left to the broker."""
-        topic = self.partition[0]
-        if maskings(rules, topic) or any(rule.plugin.config.action.blocks for rule in rules):
-            return explanations.unreadable(topic, error)
-        return None
+    def _leave_unjudged(
+        self, rules: Sequence[Rule], error: Malformed | PastLimit | Unavailable
+    ) -> None:
+        if not _enforces(rules, self.partition[0]):  # What to make of it is left to the broker.
+            count = self.header.record_count
+            self._judgement = Judgement((), [Tally(rule, count, count) for rule in rules])
+        elif isinstance(error, Corrupt | Unavailable):  # Clients retry these: they are no verdict.
+            raise error
+        else:
+            self.answer = explanations.unreadable(self.partition[0], error)
 
     def _reject(self, answer: Answer) -> None:
         self.answer = self._errand.sender.client.phrase(answer, self.header)
@@ -189,149 +151,101 @@ class Passage:
             return Claim(Drops.of(source.judgement.dropped), binding=bool(source.masks))
         return CLEAN
 
-    def _advance(self, producer: Producer) -> bool:
-        """The short way to do what `_place` does, for a batch with nothing to decide."""
-        if self._errand.sender.client.reuses_sequences:  # `_place` keeps each batch's digest.
-            return False
-        if self.violations or self.answer or not self._errand.producers.touch(producer):
-            return False
-        entry = producer.stream.advance(self._sent)
-        if entry is not None:
-            self._ruling = Ruling(entry=entry)
-        return entry is not None
-
-    async def _place(self, producer: Producer) -> None:
-        errand, sent, claim = self._errand, self._sent, self._claim()
-        # Asking for the digest now keeps it for a later batch to be compared with.
-        reused = (
-            errand.sender.client.reuses_sequences
-            and sent.digest()
-            and producer.stream.differs(sent)
-        )
-        needs_tip = reused or producer.stream.needs_tip(sent, claim)
-        tip = await errand.producers.tip(producer) if needs_tip else None
-        if tip is not None and producer.stream.is_stored(sent, tip):
-            if reused:
-                self._producer = None
-                raise _Failure(explanations.REUSED)
-            # Another gateway may have stored it only now. If so, it journaled its drops first.
-            await errand.producers.journal.catch_up()
-            await errand.producers.resume(producer, sent)
-        if errand.is_abandoned or not errand.producers.touch(producer):
-            raise _Failure(_AGAIN)
-        ruling = producer.stream.admit(sent, claim, tip)
-        if ruling.error:
-            self._producer = None  # As from the broker, these errors hold nothing back.
-            raise _Failure(Answer(ruling.error))
-        self._ruling = ruling
-        if not ruling.fresh:
-            self.violations = None
-            if ruling.entry is None:
-                self.answer = ACKNOWLEDGED
-            elif not ruling.entry.drops.rejected:
-                self.answer = None
-            elif not self.failed:
-                self._reject(explanations.REJECTED_BEFORE)
-
-    async def _rebuild(self) -> None:
-        """Make `data` what the broker is to get."""
-        if self.answer is not None:
+    def _follow(self, ruling: Ruling) -> None:
+        """For a retry, the first verdict replaces today's."""
+        if ruling.fresh:
             return
-        header, entry, judgement = self.header, self._ruling.entry, self._judgement
+        self.violations = None
+        if ruling.entry is None:
+            self.answer = ACKNOWLEDGED
+        elif not ruling.entry.drops.rejected:
+            self.answer = None
+        elif not self.failed:
+            self._reject(explanations.REJECTED_BEFORE)
+
+    async def _rebuild(self, ruling: Ruling) -> None:
+        """Make `data` what the broker is to get."""
+        header, entry, judgement = self.header, ruling.entry, self._judgement
         sequence = entry.sequence if entry else header.base_sequence
         dropped = judgement.dropped if judgement else None
-        if entry is not None and not self._ruling.fresh:
+        if entry is not None and not ruling.fresh:
             dropped = entry.drops.indexes()
         rewrites = judgement.rewrites if judgement else {}
         if dropped and len(dropped) == header.record_count:
             self.answer = ACKNOWLEDGED
         elif dropped or rewrites:
-            records = judgement and judgement.records
-            kept = list(records or await self._errand.allowance.unpack(self.data, header))
+            opened = judgement and judgement.records
+            records = list(opened or await self._errand.allowance.unpack(self.data, header))
             for index, record in rewrites.items():
-                kept[index] = record
-            if dropped:
-                keep = bytearray(b"\x01") * len(kept)
-                for index in dropped:
-                    keep[index] = 0
-                kept = list(compress(kept, keep))
-            self.data = build(kept, header._replace(base_sequence=sequence))
+                records[index] = record
+            keep = bytearray(b"\x01") * len(records)
+            for index in dropped or ():
+                keep[index] = 0
+            like = header._replace(base_sequence=sequence)
+            self.data = build(list(compress(records, keep)), like)
         elif sequence != header.base_sequence:
             self.data = with_sequence(self.data, header, sequence)
 
-    def _start_effects(self) -> None:
-        producer = self._producer
-        previous = producer.pending if producer else None
-        if previous is None and self.violations is None and self._ruling.snapshot is None:
-            self._count()
-            return
-        self.effects = asyncio.create_task(self._take_effect(previous))
-        if producer is not None:
-            producer.pending = self.effects
-
-    async def _take_effect(self, previous: asyncio.Task[bool] | None) -> bool:
+    async def _take_effect(self) -> bool:
         """Whether the producer's later batches may follow."""
-        producer = self._producer
+        place, step = self._place, "dead_letter"
         try:
-            failure = await self._send_letters()
-            if previous is not None and not await previous:
-                own = producer is not None and producer.stream.follows_failure(self._sent)
-                failure = OUT_OF_ORDER if own else _AGAIN
-            if failure is None:
-                failure = await self._save()
-            if failure is None:
-                self._count()
-                return True
-            self._fail(failure)
-            if failure.error == Code.POLICY_VIOLATION:
-                await self._reject_for_good(failure)
+            problem = await self._send_letters()
+            if place is not None:
+                place.ruling.lettered = problem is None
+                await place.wait_turn()
+            if isinstance(problem, Refused):
+                step = "journal"
+                await self._reject_for_good(problem)
+                return False
+            if problem is not None:
+                raise problem
+            if place is not None:
+                step = "journal"
+                await place.save()
+        except Exception as error:
+            self._fail(explanations.failure(step, self.partition[0], error))
             return False
+        else:
+            self._count()
+            return True
         finally:
-            if producer is not None and producer.pending is self.effects:
-                producer.pending = None
+            if place is not None:
+                place.leave_line()
 
-    async def _send_letters(self) -> Answer | None:
+    async def _send_letters(self) -> Exception | None:
+        """A failure is returned, since it may be acted on only in this batch's turn."""
         errand, source = self._errand, self.violations
         try:
             if source is not None:
                 await errand.patiently(lambda: errand.dead_letters.send(source))
-        except Refused as error:
-            return explanations.letters_refused(error)
-        except Unavailable as error:
-            return explanations.fault("dead_letter", self.partition[0], error)
+        except Exception as error:
+            return error
         return None
 
-    async def _save(self) -> Answer | None:
-        errand, producer, snapshot = self._errand, self._producer, self._ruling.snapshot
-        if self._is_overtaken() or (snapshot is not None and errand.is_abandoned):
-            return _AGAIN
-        try:
-            if producer is not None and snapshot is not None:
-                await errand.patiently(lambda: errand.producers.save(producer, snapshot))
-        except Unavailable as error:
-            return explanations.fault("journal", self.partition[0], error)
-        return None
-
-    async def _reject_for_good(self, answer: Answer) -> None:
-        """Its letters were refused, so the batch is rejected after all."""
-        self._reject(answer)
-        if self._producer is not None and (claim := self._claim()).skips_rejected:
-            ruling = self._producer.stream.admit(self._sent, claim)
-            if not ruling.error:
-                self._ruling = ruling
-                if failure := await self._save():
-                    self._fail(failure)
-
-    def _is_overtaken(self) -> bool:
-        return self._ruling.entry is not None and self._ruling.entry.discarded
+    async def _reject_for_good(self, error: Refused) -> None:
+        """Its letters can't be kept, so the batch is rejected after all."""
+        self._reject(explanations.letters_refused(error))
+        if self._judgement is not None:
+            self._judgement.rejected = True
+        self._count()
+        if self._place is not None:
+            self._place.withdraw()
+            if (claim := self._claim()).skips_rejected:
+                await self._place.skip(claim)
 
     def _count(self) -> None:
-        if self._judgement is not None and self._ruling.fresh:
+        if self._judgement is not None and (self._place is None or self._place.ruling.fresh):
             explanations.count(self.partition[0], self._judgement)
         self._judgement = None
 
     def _fail(self, answer: Answer) -> None:
         self.answer, self.rejected = answer, False
         self.violations = self._judgement = None
-        if self._producer is not None:
-            self._producer.stream.withdraw(self._sent, self._ruling)
+        if self._place is not None:
+            self._place.withdraw()
+
+
+def _enforces(rules: Sequence[Rule], topic: str) -> bool:
+    """Whether these rules may fail a produce."""
+    return any(rule.plugin.config.action.blocks for rule in rules) or bool(maskings(rules, topic))

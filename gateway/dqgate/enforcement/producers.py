@@ -10,7 +10,7 @@ import structlog
 
 from dqgate.cluster import Refused
 from dqgate.enforcement.journal import Journal, Key, Version
-from dqgate.enforcement.rulings import Sent, Snapshot, Tip
+from dqgate.enforcement.rulings import Ruling, Sent, Snapshot, Tip
 from dqgate.enforcement.sequences import Stream
 from dqgate.logs import Occasional
 from dqgate.plugin import Unavailable
@@ -29,6 +29,8 @@ class Producer:
     stream: Stream = field(default_factory=Stream)
     pending: asyncio.Task[bool] | None = None
     """The effects of its latest batch, which end after all earlier ones. True if they held."""
+    line: list[Ruling] = field(default_factory=list)
+    """The rulings on the batches whose effects haven't ended, in order."""
     confirmed: Version = field(default_factory=Version)
     """The last version known to be in the journal."""
     attempted: Version = field(default_factory=Version)

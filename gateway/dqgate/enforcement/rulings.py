@@ -144,3 +144,6 @@ class Ruling:
     """The snapshot takes back something that the journal may hold."""
     after: Entry | None = None
     """A local answer stands only if this is stored by then."""
+    lettered: bool = False
+    """Its dead letters are durable, so the journal may learn of it."""
+    saved: bool = False

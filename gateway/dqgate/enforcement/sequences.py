@@ -185,7 +185,7 @@ class Stream:
     def withdraw(self, sent: Sent, ruling: Ruling) -> None:
         """The effects of a ruling failed, so its batch was not forwarded."""
         self.hold(sent)
-        self.unsaved |= ruling.amends
+        self.unsaved |= ruling.amends or ruling.saved
         entry = ruling.entry
         if entry is not None and entry.sent is sent and not entry.discarded:
             if entry.drops.count and entry in self._entries:

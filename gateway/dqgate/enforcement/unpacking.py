@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from dqgate.config.settings import Limits
-from dqgate.plugin import Record
+from dqgate.plugin import Record, Unavailable
 from dqgate.protocol.batches import BatchHeader, unpack
 from dqgate.protocol.codecs import Inflater, Overflow
 from dqgate.protocol.wire import Bytes, PastLimit
 
 _INLINE_BYTES = 4 << 20
 _INLINE_RECORDS = 20_000
+_TURN_WAIT_S = 20
+"""Less than the 30 s after which clients give up on a request."""
 _CROWDED_WEIGHT = 64 << 20
 _CROWDED_SHARE = 16
 """While the open requests weigh that much together, the inline limits are divided by this."""
@@ -48,7 +50,7 @@ class Allowance:
         """About how much memory its records take."""
 
     async def unpack(self, batch: Bytes, header: BatchHeader) -> Sequence[Record]:
-        """Raises `Malformed` or `PastLimit`."""
+        """Raises `Malformed`, `PastLimit` or `Unavailable`."""
         limits = self._unpacker.limits
         if self._records + header.record_count > limits.request_records:
             raise PastLimit(
@@ -92,7 +94,11 @@ class Allowance:
                 if inline == limit:
                     raise
         if not self._has_turn:
-            await self._unpacker.turn.acquire()
+            try:
+                async with asyncio.timeout(_TURN_WAIT_S):
+                    await self._unpacker.turn.acquire()
+            except TimeoutError:
+                raise Unavailable("other large requests have kept this one waiting") from None
             self._has_turn = True
         return await asyncio.to_thread(lambda: unpack(batch, header, Inflater(limit), limit))
 

@@ -39,6 +39,8 @@ class Listeners:
         self._broker_tls = broker_context(settings.kafka, relayed=True)
         self._servers: list[asyncio.Task[asyncio.Server]] = []
         self._pipelines: dict[Pipeline, asyncio.Task[None]] = {}
+        self._stand_ins: set[Pipeline] = set()
+        """Connections to the bootstrap port that reached another broker than its own."""
         self._closing = False
 
     @property
@@ -52,6 +54,9 @@ class Listeners:
         for broker in sorted(brokers, reverse=True):
             self._ports.open(broker, brokers[broker])
         self._ports.open(self._settings.min_broker_id, None)
+        # A client that took one for that broker would be told "not the leader" for ever.
+        while self._stand_ins and self._settings.min_broker_id in brokers:
+            self._stand_ins.pop().drain()
 
     def check_frame_times(self) -> None:
         now = monotonic()
@@ -99,12 +104,13 @@ class Listeners:
     async def _run(self, pipeline: Pipeline, broker: int) -> None:
         metrics.CONNECTIONS.inc()
         try:
-            await pipeline.run(partial(self._dial, broker))
+            await pipeline.run(partial(self._dial, broker, pipeline))
         finally:
             metrics.CONNECTIONS.dec()
             del self._pipelines[pipeline]
+            self._stand_ins.discard(pipeline)
 
-    async def _dial(self, broker: int, upstream: Upstream) -> bool:
+    async def _dial(self, broker: int, pipeline: Pipeline, upstream: Upstream) -> bool:
         brokers = self._ports.brokers
         addresses = [brokers[broker]] if broker in brokers else []
         if broker == self._settings.min_broker_id:  # This port always answers bootstrap.
@@ -115,6 +121,8 @@ class Listeners:
             try:
                 async with asyncio.timeout(CONNECT_TIMEOUT_S):
                     await loop.create_connection(lambda: upstream, *address, ssl=self._broker_tls)
+                if address != brokers.get(broker):
+                    self._stand_ins.add(pipeline)
                 return True
             except OSError as error:
                 cause = str(error) or "no answer in time"

@@ -88,7 +88,7 @@ class Pipeline:
             self._upstream.abort()
             self.downstream.close()
             self._abandon_owed()
-            self.downstream.release(self.downstream.held)
+            self.downstream.release(self.downstream.held - self._weight)
 
     def drain(self) -> None:
         """Finish the requests that have begun to arrive, then close."""
@@ -163,7 +163,7 @@ class Pipeline:
             exchange.frame = None
         elif api_key == Api.PRODUCE:
             request = ProduceRequest(frame, header)
-            self._session.produces(version)
+            self._session.produces(request)
             plan = exchange.plan = await self._gate.admit(request, self._session, arrived)
             if plan.effects is not None:
                 self._weight += plan.weight
@@ -272,6 +272,8 @@ class Pipeline:
     def fail(self, error: Exception) -> None:
         log.error("a connection failed", client=str(self.downstream.remote_address), exc_info=error)
         self._upstream.abort()
+        while self._admitted:
+            _abandon(self._admitted.popleft())
         self.broker_left()
 
     def _answer_locally(self) -> None:

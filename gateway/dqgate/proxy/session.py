@@ -68,9 +68,10 @@ class Session:
             self._introduced = True
             self.client = Client.identify(versions.client_software(request, version), version)
 
-    def produces(self, version: int) -> None:
+    def produces(self, request: ProduceRequest) -> None:
         if not self._introduced:
-            self.client = Client.unintroduced(version)
+            self._introduced = True
+            self.client = Client.unintroduced(request)
 
     def begin_login(self, handshake: bytes) -> None:
         self._may_write_until.clear()

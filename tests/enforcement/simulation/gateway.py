@@ -45,7 +45,7 @@ class Gateway:
         self.dead = False
         self._read = 0
         self.set_rule(rule)
-        journal = Journal(self if world.journal_is_on else None, 100)
+        journal = Journal(self if world.journal_is_on else None, 100, 400_000)
         producers = Producers(journal, self._last_stored, 100, 400_000)
         audit = SimpleNamespace(record=lambda *_: None)
         letters = DeadLetters(lambda _: self)
@@ -88,10 +88,13 @@ class Connection:
         self.gone = False
         self.to_gateway, self.to_broker, self.from_broker = deque(), deque(), deque()
         self.to_client = deque()
-        self._admitting = None
+        self._admitting, self._authorised = None, False
         self._admitted, self._owed = deque(), deque()
 
     async def authorise(self, request, topic):
+        if not self._authorised:
+            await self.gateway.wait("probe")
+            self._authorised = True
         return 0
 
     @property

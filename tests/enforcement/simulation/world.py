@@ -97,7 +97,8 @@ class World:
         self.happened[f"{what} failed"] += 1
         if self._rng.random() < 0.5:
             effect()  # A write can time out and still land.
-        future.set_exception(Unavailable("simulated"))
+        is_bug = what == "letters" and self._rng.random() < 0.3
+        future.set_exception((RuntimeError if is_bug else Unavailable)("simulated"))
 
     def _reach_broker(self, connection):
         batch = connection.to_broker.popleft()
