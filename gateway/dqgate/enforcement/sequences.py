@@ -134,7 +134,7 @@ class Stream:
         if any(map(sent.follows, self._holds)):
             return True
         start, stop = self._overlap(sent)
-        if claim.drops.count == sent.count and sent.base and not self._vouching(start, sent):
+        if sent.base and self._answers_unvouched(start, sent, claim):
             return True
         if self._recalled(start, sent, claim) or not self._changes(start, stop, sent, claim):
             return False
@@ -157,6 +157,9 @@ class Stream:
         if self._holds:
             others = (hold for hold in self._holds if hold.connection != sent.connection)
             self._holds = [hold for hold in others if hold.follows(sent)]
+        if self._gap(start, sent, tip) and self._answers_unvouched(start, sent, claim):
+            self.hold(sent)
+            return Ruling(Code.OUT_OF_ORDER_SEQUENCE_NUMBER)
         self._connection, self._expected = sent.connection, (sent.base + sent.count) % SEQUENCES
         self._possible_resends -= 1
         before = self._vouching(start, sent)
@@ -166,9 +169,6 @@ class Stream:
             ruling = Ruling(entry=self._keep(start, stop, sent))
         elif self._stored_from(start, sent, tip):
             ruling = self._resend(start, stop, sent, claim, tip)
-        elif claim.drops.count == sent.count and not before and self._gap(start, sent, tip):
-            self.hold(sent)
-            return Ruling(Code.OUT_OF_ORDER_SEQUENCE_NUMBER)
         else:
             self._possible_resends *= tip is None
             ruling = self._decide(start, sent, claim)
@@ -252,6 +252,12 @@ class Stream:
         if start and (entry := self._entries[start - 1]).end == sent.base:
             return entry if entry.stored or entry.connection == sent.connection else None
         return None
+
+    def _answers_unvouched(self, start: int, sent: Sent, claim: Claim) -> bool:
+        """Whether we would answer for the batch, with the fate of the one before it unknown."""
+        recalled = self._recalled(start, sent, claim)
+        drops = recalled.drops if recalled else claim.drops
+        return drops.count == sent.count and not self._vouching(start, sent)
 
     def _shift_at(self, index: int) -> int:
         if not index:
