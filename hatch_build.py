@@ -13,7 +13,7 @@ _DIRECTIVES = {
     "language_level": 3,
     "annotation_typing": False,
     "boundscheck": False,
-    "wraparound": False,
+    "initializedcheck": False,
 }
 
 
@@ -22,21 +22,22 @@ class CompileHotLoops(BuildHookInterface):
         self._folder = tempfile.mkdtemp()
         root = Path(self.root, "gateway")
         suffix = sysconfig.get_config_var("EXT_SUFFIX")
-        for types in root.rglob("*.pxd"):
-            in_place = types.with_suffix(suffix)
+        sources = [types.with_suffix(".py") for types in sorted(root.rglob("*.pxd"))]
+        for source in sources if version == "editable" else ():
+            source.with_suffix(suffix).unlink(missing_ok=True)
+        if os.environ.get("DQGATE_PURE_PYTHON"):
+            return
+        try:  # All or none, since one compiled module may rely on another's C layout.
+            built = {source: _compile(root, source, self._folder) for source in sources}
+        except Exception as error:
+            self.app.display_warning(f"dqgate's per-record loops stay plain Python: {error}")
+            return
+        for source, library in built.items():
+            in_place = source.with_suffix(suffix)
             if version == "editable":
-                in_place.unlink(missing_ok=True)
-            if os.environ.get("DQGATE_PURE_PYTHON"):
-                continue
-            try:
-                built = _compile(root, types.with_suffix(".py"), self._folder)
-            except Exception as error:
-                self.app.display_warning(f"{types.stem}.py stays plain Python: {error}")
-                continue
-            if version == "editable":
-                shutil.copy(built, in_place)
+                shutil.copy(library, in_place)
             else:
-                build_data["force_include"][built] = str(in_place.relative_to(root))
+                build_data["force_include"][library] = str(in_place.relative_to(root))
                 build_data.update(pure_python=False, infer_tag=True)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
@@ -49,7 +50,7 @@ def _compile(root: Path, source: Path, folder: str) -> str:
 
     name = ".".join(source.relative_to(root).with_suffix("").parts)
     extensions = cythonize(
-        [Extension(name, [str(source)], extra_compile_args=["-O2", "-g0"])],
+        [Extension(name, [str(source)], extra_compile_args=["-O3", "-g0"])],
         build_dir=folder,
         include_path=[str(root)],
         compiler_directives=_DIRECTIVES,

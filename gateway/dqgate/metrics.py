@@ -1,6 +1,7 @@
 """The Prometheus metrics of the produce path. docs/metrics.md describes them."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 
 import prometheus_client
@@ -74,14 +75,43 @@ ADDED_SECONDS = Histogram(
 )
 CONNECTIONS = Gauge("dqgate_connections", "Open client connections.", multiprocess_mode="livesum")
 BYTES = Counter("dqgate_bytes", "Bytes from clients (in) and to them (out).", ["direction"])
+_BYTES_IN, _BYTES_OUT = BYTES.labels("in"), BYTES.labels("out")
 
 for _step in ("judge", "dead_letter", "journal"):
     FAULTS.labels(_step)
 
 
+class Backlog:
+    """What every request adds, in plain numbers until someone looks: a metric's lock is slow."""
+
+    __slots__ = ("added_seconds", "bytes_in", "bytes_out", "valid")
+
+    def __init__(self) -> None:
+        self.bytes_in = self.bytes_out = 0
+        self.added_seconds: list[float] = []
+        self.valid: defaultdict[tuple[str, str], int] = defaultdict(int)
+        """By topic and rule."""
+
+    def flush(self) -> None:
+        _BYTES_IN.inc(self.bytes_in)
+        _BYTES_OUT.inc(self.bytes_out)
+        self.bytes_in = self.bytes_out = 0
+        while self.added_seconds:
+            ADDED_SECONDS.observe(self.added_seconds.pop())
+        while self.valid:
+            labels, records = self.valid.popitem()
+            RECORDS.add((*labels, "valid"), records)
+
+
+BACKLOG = Backlog()
+SHARED = "PROMETHEUS_MULTIPROC_DIR" in os.environ
+"""Another worker may be the one that is scraped, so the backlog is flushed with each response."""
+
+
 def registry() -> CollectorRegistry:
-    """What `/metrics` shows: this process, or the sum over all workers."""
-    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+    """What `/metrics` shows: this process, or the sum over all workers. Call it on the loop."""
+    BACKLOG.flush()
+    if not SHARED:
         return prometheus_client.REGISTRY
     summed = CollectorRegistry()
     multiprocess.MultiProcessCollector(summed)  # type: ignore[no-untyped-call]

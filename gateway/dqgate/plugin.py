@@ -227,6 +227,13 @@ class Plugin(ABC, Generic[ConfigT]):
         that connection overtakes it. A very large batch arrives in several parts.
         """
 
+    def clears(self, batch: Batch) -> bool:
+        """An optional shortcut: True only if `judge` would at once return `Verdict()`.
+
+        The gateway may ask this first, since a clean request has a shorter way through it.
+        """
+        return False
+
     @property
     def error_message(self) -> str:
         """The `X-ERROR-MSG` header of this plugin's dead letters."""

@@ -11,6 +11,7 @@ from typing import Self
 import structlog
 import uvloop
 
+from dqgate import metrics
 from dqgate.admin.server import AdminServer
 from dqgate.cluster import Cluster, LoginFailed, NewTopic, TopicLog, TopicWriter
 from dqgate.config.settings import Settings
@@ -73,7 +74,7 @@ class Gateway:
             for chore, interval_s in (
                 (self._follow_brokers, _FOLLOW_S),
                 (self._follow_journal, _FOLLOW_S),
-                (self._check_frame_times, min(1.0, self._settings.limits.frame_time_ms / 4000)),
+                (self._tidy, min(1.0, self._settings.limits.frame_time_ms / 4000)),
             ):
                 stack.callback(asyncio.create_task(self._repeat(chore, interval_s)).cancel)
             self._exit = stack.pop_all()
@@ -122,7 +123,8 @@ class Gateway:
         self._producers.forget_idle()
         await self._producers.journal.catch_up()
 
-    async def _check_frame_times(self) -> None:
+    async def _tidy(self) -> None:
+        metrics.BACKLOG.flush()
         self._listeners.check_frame_times()
 
 

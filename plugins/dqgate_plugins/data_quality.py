@@ -59,6 +59,9 @@ class DataQualityPlugin(Plugin[DataQualityConfig]):
     def judge(self, batch: Batch) -> Verdict | Awaitable[Verdict]:
         return self._judge.judge(batch)
 
+    def clears(self, batch: Batch) -> bool:
+        return self._judge.clears(batch)
+
     @property
     def error_message(self) -> str:
         return f"Message does not match the statement [{self.config.statement}]"

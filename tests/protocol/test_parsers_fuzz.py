@@ -74,14 +74,14 @@ def test_a_batch_is_refused_or_rebuilds_to_the_same_records(framing, random):
 def test_the_imported_record_reader_agrees_with_its_source(random):
     def outcome(module, *arguments):
         try:
-            return fields(module.read_records(*arguments))
+            return fields(module.Records(*arguments))
         except Malformed as error:
             return str(error)
 
     for body in mutations(random, BODY):
         count = random.choice([3, 3, 3, 1, 2**31 - 1])
         base = random.choice([0, 0, 0, -(2**63), 2**63 - 1])
-        assert outcome(records, body, 0, count, base) == outcome(plain, body, 0, count, base)
+        assert outcome(records, body, count, base) == outcome(plain, body, count, base)
 
 
 @seeded(4)

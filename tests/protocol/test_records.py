@@ -35,7 +35,7 @@ BROKEN = {
 @given(RECORDS)
 def test_records_are_read_and_written_as_aiokafka_does(module, records):
     body, base = built_by_aiokafka(records)[61:], records[0][3]
-    read = module.read_records(body, 0, len(records), base)
+    read = module.Records(body, len(records), base)
     assert fields(read) == records
     assert module.write_records(read, base) == body
     assert module.write_records([NewRecord(*each) for each in records], base) == body
@@ -46,7 +46,7 @@ def test_records_are_read_and_written_as_aiokafka_does(module, records):
 def test_anything_but_the_exact_records_is_refused(module, flaw):
     body, count = BROKEN[flaw]
     with pytest.raises(Malformed):
-        module.read_records(body, 0, count, 0)
+        module.Records(body, count, 0)
 
 
 @both_forms
@@ -54,16 +54,16 @@ def test_every_truncation_is_refused(module):
     body = record(0, b"value", delta=2**40, headers=2)
     for end in range(len(body)):
         with pytest.raises(Malformed):
-            module.read_records(body[:end], 0, 1, 0)
+            module.Records(body[:end], 1, 0)
 
 
 @both_forms
 def test_the_attributes_are_one_byte_and_no_varint(module):
     body = sized(b"\xff" + varint(3) + varint(0) + blob(b"k") + blob(b"v") + varint(0))
-    assert fields(module.read_records(body, 0, 1, 10)) == [(b"k", b"v", [], 13)]
+    assert fields(module.Records(body, 1, 10)) == [(b"k", b"v", [], 13)]
 
 
 @both_forms
 def test_a_header_name_that_is_not_utf_8_survives_a_rebuild(module):
     body = sized(START + blob(None) + blob(None) + varint(1) + blob(b"\xff\xfe") + blob(None))
-    assert module.write_records(module.read_records(body, 0, 1, 0), 0) == body
+    assert module.write_records(module.Records(body, 1, 0), 0) == body

@@ -84,7 +84,7 @@ class AdminServer:
         return answer({"gateway": self._version, "apis": ["v1", "v2"]})
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        text = await asyncio.to_thread(lambda: generate_latest(metrics.registry()))
+        text = await asyncio.to_thread(generate_latest, metrics.registry())
         return web.Response(body=text, headers={"Content-Type": _METRICS_TYPE})
 
 

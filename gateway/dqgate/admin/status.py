@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import Any, Literal
 
 from aiohttp import web
+from prometheus_client import CollectorRegistry
 from pydantic import Field
 
 from dqgate import metrics
@@ -71,7 +72,7 @@ class StatusPage:
                 "ready": self._ready(),
                 "rules": [_describe(compiled) for compiled in in_force],
                 "problems": _problems(self._rules.problems()),
-                **await asyncio.to_thread(_figures),
+                **await asyncio.to_thread(_figures, metrics.registry()),
             }
         )
 
@@ -140,12 +141,12 @@ def _describe(compiled: Compiled) -> dict[str, Any]:
     }
 
 
-def _figures() -> dict[str, Any]:
+def _figures(registry: CollectorRegistry) -> dict[str, Any]:
     """Totals since the start. The page works out rates from two of these."""
     records: dict[str, Counter[str]] = defaultdict(Counter)
     conditions: Counter[tuple[str, str]] = Counter()
     sums: Counter[str] = Counter()
-    for family in metrics.registry().collect():
+    for family in registry.collect():
         for name, labels, value, *_ in family.samples:
             if name == "dqgate_records_total":
                 records[labels["rule"]][labels["outcome"]] += int(value)

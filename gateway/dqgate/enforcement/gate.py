@@ -10,6 +10,7 @@ from dqgate.enforcement import explanations
 from dqgate.enforcement.audit import AuditLog
 from dqgate.enforcement.dead_letters import DeadLetters
 from dqgate.enforcement.errand import Errand
+from dqgate.enforcement.express import Express
 from dqgate.enforcement.passage import Passage
 from dqgate.enforcement.producers import Producers
 from dqgate.enforcement.sender import Sender
@@ -106,6 +107,7 @@ class Gate:
         self._unpacker = Unpacker(settings.limits)
         self._patience_s = settings.unacknowledged_wait_ms / 1000
         self._own_topics = {settings.journal.topic, settings.rules_topic}
+        self.express = Express(rules, producers, self._unpacker, self._own_topics)
 
     async def admit(self, request: ProduceRequest, sender: Sender, arrived: float) -> Plan:
         """Call it for one request of a connection at a time, in their order."""

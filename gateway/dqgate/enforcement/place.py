@@ -59,8 +59,9 @@ class Place:
         producer, errand = self._producer(), self._errand
         if errand.sender.client.reuses_sequences or not errand.producers.touch(producer):
             return False
-        entry = producer.stream.advance(self._sent)
+        entry = producer.stream.propose(self._sent)
         if entry is not None:
+            producer.stream.advance(entry)
             self.ruling = Ruling(entry=entry)
         return entry is not None
 

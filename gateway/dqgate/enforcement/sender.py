@@ -21,6 +21,10 @@ class Sender(Protocol):
     @property
     def remote_address(self) -> Address: ...
     @property
+    def may_hurry(self) -> bool:
+        """Whether the client is known, and needs no more care than the express lane takes."""
+
+    @property
     def gone(self) -> bool:
         """The client has left, and may already be retrying elsewhere."""
 

@@ -114,20 +114,22 @@ class Stream:
         """Hold nothing back for a batch that has since been stored through another gateway."""
         self._holds = [hold for hold in self._holds if not self.is_stored(hold, tip)]
 
-    def advance(self, sent: Sent) -> Entry | None:
-        """`admit` for the usual batch: clean, next in line, and with nothing amiss. Else None."""
+    def propose(self, sent: Sent) -> Entry | None:
+        """The entry for the usual batch: clean, next in line, and with nothing amiss."""
         entries = self._entries
         if self._holds or self.unsaved or not (entries and self.continues(sent)):
             return None
         last = entries[-1]
         if last.end != sent.base:
             return None
-        entry = Entry(sent, NOTHING, (last.shift + last.drops.count) % SEQUENCES, sent.connection)
-        entries.append(entry)
+        return Entry(sent, NOTHING, (last.shift + last.drops.count) % SEQUENCES, sent.connection)
+
+    def advance(self, entry: Entry) -> None:
+        """The short form of `admit`, for what `propose` has just given."""
+        self._entries.append(entry)
         self._expected = entry.end
         self._possible_resends -= 1
-        self._forget_before(len(entries) - 1)
-        return entry
+        self._forget_before(len(self._entries) - 1)
 
     def needs_tip(self, sent: Sent, claim: Claim) -> bool:
         """Whether `admit` should know what the broker holds."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from operator import attrgetter
+from typing import Any, cast
 
 from dqgate.config.settings import Limits
 from dqgate.plugin import Record, Unavailable
@@ -23,8 +23,6 @@ _RECORD_WEIGHT = 500
 _HEADER_WEIGHT = 150
 _HEADERS_PER_RECORD = 4
 """A request may have this many times `request_records` headers, however they are spread."""
-
-_headers_of = attrgetter("headers")
 
 
 class Unpacker:
@@ -71,7 +69,7 @@ class Allowance:
             raise PastLimit(
                 "decompressedBatchBytes", f"a batch's records are over {limit} bytes"
             ) from None
-        headers = sum(map(len, map(_headers_of, records)))
+        headers = records.header_count
         self.bytes += size
         self._records += header.record_count
         self._headers += headers
@@ -80,11 +78,9 @@ class Allowance:
         weight = size + _RECORD_WEIGHT * header.record_count + _HEADER_WEIGHT * headers
         self.weight += weight
         self._unpacker.weight += weight
-        return records
+        return cast(Sequence[Record], records)
 
-    async def _unpack(
-        self, batch: Bytes, header: BatchHeader, limit: int
-    ) -> tuple[Sequence[Record], int]:
+    async def _unpack(self, batch: Bytes, header: BatchHeader, limit: int) -> tuple[Any, int]:
         share = _CROWDED_SHARE if self._unpacker.weight > _CROWDED_WEIGHT else 1
         inline = min(limit, max(_INLINE_BYTES // share - self.bytes, 0))
         if self._records + header.record_count <= _INLINE_RECORDS // share or not limit:

@@ -27,6 +27,7 @@ from dqgate.formats.registry.cache import Cache, OverBudget
 from dqgate.formats.registry.client import RegistryClient
 from dqgate.formats.registry.source import BadSchema, Source
 from dqgate.plugin import Context, Record, Unavailable
+from dqgate.protocol.records import values_of
 
 _MAX_WARNINGS = 10_000
 _to_json = msgspec.json.Encoder(decimal_format="number").encode
@@ -110,7 +111,7 @@ class Schemas:
         self, part: Part, records: Sequence[Record], visitor: Visitor
     ) -> Column | Awaitable[Column]:
         """Give each group to the visitor, and put what it returns in the order of the records."""
-        payloads = [r.value for r in records] if part == "value" else [r.key for r in records]
+        payloads = values_of(records) if part == "value" else [r.key for r in records]
         if group := self._one_group(part, records, payloads):
             return visitor(group)
         batch = _sort(part, records, payloads)

@@ -12,6 +12,7 @@ from uuid import UUID
 
 from dqgate.formats.projection import Undecodable
 from dqgate.plugin import Record
+from dqgate.protocol.records import Records
 
 SchemaId = int | UUID
 Headers = Sequence[tuple[str, bytes | None]]
@@ -69,6 +70,8 @@ def is_framed(data: bytes, headers: Headers, header: str = VALUE_HEADER) -> bool
 
 def any_header(records: Sequence[Record], header: str) -> bool:
     """Whether any of the records has this header."""
+    if isinstance(records, Records) and not records.header_count:
+        return False
     present = filter(None, map(_headers_of, records))
     return header in [name for headers in present for name, _ in headers]
 

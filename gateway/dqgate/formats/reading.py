@@ -14,6 +14,7 @@ from dqgate.formats.framing import HEADERS, any_header, is_framed
 from dqgate.formats.json import JsonReader, decode_text
 from dqgate.formats.projection import TEXT, Projection, Shape, Undecodable
 from dqgate.plugin import Record, Unavailable
+from dqgate.protocol.records import values_of
 
 Part: TypeAlias = Literal["key", "value"]
 
@@ -63,7 +64,21 @@ class Reading:
         self._read_plain = self._json.read if self._json else decode_text
 
     def read(self, records: Sequence[Record]) -> Column | Awaitable[Column]:
-        payloads = [r.value for r in records] if self.part == "value" else [r.key for r in records]
+        payloads = self._payloads(records)
+        column = self._read_leading(records, payloads)
+        if len(column.shapes) == len(payloads):
+            return column
+        return self._read_rest(records, payloads, column)
+
+    def read_at_once(self, records: Sequence[Record]) -> Column | None:
+        """The column of a batch that needs no sorting and no fetch, and otherwise None."""
+        column = self._read_leading(records, self._payloads(records))
+        return column if len(column.shapes) == len(records) else None
+
+    def _payloads(self, records: Sequence[Record]) -> list[bytes | None]:
+        return values_of(records) if self.part == "value" else [r.key for r in records]
+
+    def _read_leading(self, records: Sequence[Record], payloads: list[bytes | None]) -> Column:
         leading = self._json
         if self._framed is not None:
             if alike := self._framed.read_alike(self.part, self._projection, records, payloads):
@@ -71,9 +86,11 @@ class Reading:
             # Avro or Protobuf can pass for JSON, and consumers will go by the header.
             if any_header(records, self._header):
                 leading = None
-        column = Column(leading.read_leading(payloads) if leading else [])
-        if len(column.shapes) == len(payloads):
-            return column
+        return Column(leading.read_leading(payloads) if leading else [])
+
+    def _read_rest(
+        self, records: Sequence[Record], payloads: list[bytes | None], column: Column
+    ) -> Column | Awaitable[Column]:
         framed = self._read_unframed(records, payloads, column)
         if not framed:
             return column

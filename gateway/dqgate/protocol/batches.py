@@ -2,13 +2,13 @@
 
 import struct
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from crc32c import crc32c
 
 from dqgate.plugin import Record
 from dqgate.protocol.codecs import Codec, Inflater, Overflow, compress
-from dqgate.protocol.records import read_records, write_records
+from dqgate.protocol.records import Records, write_records
 from dqgate.protocol.wire import INT32, Bytes, Malformed
 
 _HEADER = struct.Struct(">qiibIhiqqqhii")
@@ -21,6 +21,7 @@ _CHECKED_FROM = 21
 _SEQUENCE_AT = 53
 
 _CODEC_BITS = 0x07
+_LAST_CODEC = max(Codec).value
 _LOG_APPEND_TIME = 0x08
 _TRANSACTIONAL = 0x10
 _CONTROL = 0x20
@@ -60,14 +61,14 @@ def read_header(batch: Bytes) -> BatchHeader:
         raise Malformed(f"message format {batch[_MAGIC]} isn't supported, only 2 (Kafka 0.11)")
     if len(batch) < HEADER_BYTES:
         raise Malformed("a batch is shorter than its header")
-    header = BatchHeader._make(_HEADER.unpack_from(batch))
+    header = tuple.__new__(BatchHeader, _HEADER.unpack_from(batch))
     if header.length != len(batch) - _LENGTH_END:
         raise Malformed("a partition's records aren't exactly one batch")
     if header.record_count < 1 or header.record_count != header.last_offset_delta + 1:
         raise Malformed("a batch is empty, or its record count contradicts its offsets")
     if header.attributes & (_CONTROL | _LOG_APPEND_TIME):
         raise Malformed("only a broker may write a control batch or set the append time")
-    if header.codec > Codec.ZSTD:
+    if header.attributes & _CODEC_BITS > _LAST_CODEC:
         raise Malformed(f"compression codec {header.codec} is unknown")
     if header.producer_id >= 0 and (header.base_sequence < 0 or header.epoch < 0):
         raise Malformed("an idempotent batch has a negative sequence number or epoch")
@@ -79,10 +80,8 @@ def verify(batch: Bytes, header: BatchHeader) -> None:
         raise Corrupt("a batch's checksum doesn't match its content")
 
 
-def unpack(
-    batch: Bytes, header: BatchHeader, inflater: Inflater, limit: int
-) -> tuple[Sequence[Record], int]:
-    """The records, and their size. Raises `Overflow` if that is over `limit`."""
+def unpack(batch: Bytes, header: BatchHeader, inflater: Inflater, limit: int) -> tuple[Any, int]:
+    """The `Records`, and their size. Raises `Overflow` if that is over `limit`."""
     verify(batch, header)
     body = memoryview(batch)[HEADER_BYTES:]
     if header.codec:
@@ -91,7 +90,7 @@ def unpack(
         raise Overflow
     else:
         data = bytes(body)
-    return read_records(data, 0, header.record_count, header.base_timestamp), len(data)
+    return Records(data, header.record_count, header.base_timestamp), len(data)
 
 
 def with_sequence(batch: Bytes, header: BatchHeader, sequence: int) -> bytes:

@@ -72,7 +72,7 @@ class RequestHeader(NamedTuple):
 
 
 def request_header(frame: bytes) -> RequestHeader:
-    return RequestHeader._make(_REQUEST_HEADER.unpack_from(frame, 4))
+    return tuple.__new__(RequestHeader, _REQUEST_HEADER.unpack_from(frame, 4))
 
 
 def request_body(frame: bytes, flexible: bool) -> Reader:

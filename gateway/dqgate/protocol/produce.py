@@ -34,21 +34,7 @@ class ProduceRequest:
             reader.string()  # transactional id
         self.acks: int = reader.unpack(_ACKS_AND_TIMEOUT)[0]
         self._topics_start = reader.position
-        self.batches: dict[Partition, Bytes] = {}
-        for _ in range(_count(reader)):
-            topic = reader.string()
-            if topic is None:
-                raise Malformed("a Produce request has a null topic name")
-            for _ in range(_count(reader)):
-                partition = (topic, reader.int32())
-                # The broker would keep only one of them, and its answer wouldn't say which.
-                if partition in self.batches:
-                    raise Malformed("a Produce request names a partition twice")
-                if len(self.batches) == _MAX_PARTITIONS:
-                    raise Malformed(f"a Produce request has over {_MAX_PARTITIONS} partitions")
-                self.batches[partition] = reader.blob() or b""
-                reader.tags()
-            reader.tags()
+        self.batches = _read_batches(reader)
         self._tags = reader.tags()
 
     def with_batches(self, batches: Mapping[Partition, Bytes]) -> bytes:
@@ -83,6 +69,25 @@ class ProduceRequest:
                 no_tags,
             ]
         )
+
+
+def _read_batches(reader: Reader) -> dict[Partition, Bytes]:
+    batches: dict[Partition, Bytes] = {}
+    for _ in range(_count(reader)):
+        topic = reader.string()
+        if topic is None:
+            raise Malformed("a Produce request has a null topic name")
+        for _ in range(_count(reader)):
+            partition = (topic, reader.int32())
+            # The broker would keep only one of them, and its answer wouldn't say which.
+            if partition in batches:
+                raise Malformed("a Produce request names a partition twice")
+            if len(batches) == _MAX_PARTITIONS:
+                raise Malformed(f"a Produce request has over {_MAX_PARTITIONS} partitions")
+            batches[partition] = reader.blob() or b""
+            reader.tags()
+        reader.tags()
+    return batches
 
 
 def _count(reader: Reader) -> int:
@@ -178,6 +183,25 @@ class ProduceResponse:
                 wire.tags(tags, flexible),
             ]
         )
+
+
+def all_stored(response: bytes, version: int) -> bool:
+    """Whether a response reports success for each partition, and names no broker."""
+    reader = Reader(response, 8, version >= _FLEXIBLE_FROM)
+    reader.tags()
+    for _ in range(reader.length()):
+        reader.string()
+        for _ in range(reader.length()):
+            reader.skip(4)
+            if reader.int16():
+                return False
+            reader.skip(24 if version >= 5 else 16 if version >= 2 else 8)
+            if version >= 8 and (reader.length() > 0 or reader.string()):
+                return False
+            reader.tags()
+        reader.tags()
+    reader.skip(4 if version >= 1 else 0)
+    return not reader.tags()
 
 
 def _topics(partitions: Mapping[Partition, Sequence[Bytes]], flexible: bool) -> list[Bytes]:

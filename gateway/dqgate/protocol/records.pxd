@@ -3,7 +3,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-cdef Py_ssize_t _MAX_HEADERS
+cdef Py_ssize_t _MAX_HEADERS, _SPAN
+cdef int64_t _FARTHEST_TIMESTAMP
 
 
 @cython.final
@@ -22,22 +23,30 @@ cdef class _Cursor:
     @cython.locals(raw=cython.ulonglong, byte=cython.ulonglong, half=cython.longlong, place=int)
     cdef int64_t varint(self, int longest) except? -1
 
-    @cython.locals(size=cython.longlong, start=Py_ssize_t)
+    @cython.locals(size=int64_t)
+    cdef int64_t skip_blob(self) except? -2
+
+    @cython.locals(size=int64_t)
     cdef bytes blob(self)
 
 
-@cython.locals(
-    cursor=_Cursor,
-    record=WireRecord,
-    records=list,
-    size=cython.longlong,
-    delta=cython.longlong,
-    header_count=cython.longlong,
-    begin=Py_ssize_t,
-    headers_left=Py_ssize_t,
-    farthest=cython.longlong,
-)
-cpdef list read_records(bytes data, Py_ssize_t start, Py_ssize_t count, long long base_timestamp)
+@cython.final
+cdef class Records:
+    cdef readonly bytes data
+    cdef readonly Py_ssize_t header_count
+    cdef long long[::1] spans
+    cdef Py_ssize_t _count
+    cdef int64_t _base_timestamp
+
+    @cython.locals(size=int64_t, delta=int64_t, headers=int64_t, begin=Py_ssize_t)
+    cdef int _survey(self, _Cursor cursor, Py_ssize_t slot) except -1
+
+    @cython.locals(record=WireRecord, headers=int64_t)
+    cdef WireRecord _record(self, _Cursor cursor, Py_ssize_t index)
+
+    @cython.locals(index=Py_ssize_t, end=Py_ssize_t, size=Py_ssize_t, values=list)
+    cpdef list values(self)
+
 
 @cython.locals(name=bytes)
 cdef list _read_headers(_Cursor cursor, Py_ssize_t count)

@@ -7,7 +7,9 @@ Where a C compiler is at hand, the build compiles this file with the types in re
 to plain loops over integers, and check every index first: the compiled form doesn't.
 """
 
+from array import array
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from dqgate.plugin import Record
 from dqgate.protocol.wire import Malformed
@@ -16,6 +18,7 @@ _MAX_HEADERS = 1_000_000
 """In a batch. A header costs two bytes on the wire and fifty times that in memory."""
 _FARTHEST_TIMESTAMP = 1 << 61
 """So that no sum or difference of timestamps leaves 64 bits."""
+_SPAN = 3
 
 
 class WireRecord:
@@ -51,53 +54,109 @@ class _Cursor:
                 return -half - 1 if raw & 1 else half
         raise Malformed("a record has a varint that is cut off or too long")
 
-    def blob(self) -> bytes | None:
+    def skip_blob(self) -> int:
+        """Returns its size, which is negative for null."""
         size = self.varint(5)
-        if size < 0:
-            return None
-        start = self.position
-        if size > self.end - start:
+        if size > self.end - self.position:
             raise Malformed("a key, value or header runs past the end of its batch")
-        self.position += size
-        return self.data[start : start + size]
+        if size > 0:
+            self.position += size
+        return size
+
+    def blob(self) -> bytes | None:
+        size = self.skip_blob()
+        return None if size < 0 else self.data[self.position - size : self.position]
 
 
-def read_records(data: bytes, start: int, count: int, base_timestamp: int) -> list[WireRecord]:
-    """Exactly `count` records, which must fill `data` from `start` to its end."""
-    cursor = _Cursor(data, start)
-    records = []
-    headers_left, farthest = _MAX_HEADERS, _FARTHEST_TIMESTAMP
-    for _ in range(count):
-        size = cursor.varint(5)
-        begin = cursor.position
-        cursor.position += 1  # attributes, unused
-        record = WireRecord.__new__(WireRecord)
-        delta = cursor.varint(10)
-        if not (-farthest < delta < farthest and -farthest < base_timestamp < farthest):
+class Records:
+    """A batch's records, checked whole at once. Each becomes an object only when it is asked for.
+
+    They must be exactly `count`, and fill `data`.
+    """
+
+    __slots__ = ("_base_timestamp", "_count", "data", "header_count", "spans")
+
+    def __init__(self, data: bytes, count: int, base_timestamp: int) -> None:
+        if not 0 <= count <= len(data):
+            raise Malformed("a batch has fewer records than it declares")
+        if not -_FARTHEST_TIMESTAMP < base_timestamp < _FARTHEST_TIMESTAMP:
             raise Malformed("a record's timestamp is out of range")
-        record.timestamp = base_timestamp + delta
+        self.data = data
+        self._count = count
+        self.header_count = 0
+        self.spans = array("q", bytes(8 * _SPAN * count + 8))
+        """For each record: where it starts, where its value ends, and that value's size."""
+        self._base_timestamp = base_timestamp
+        cursor = _Cursor(data, 0)
+        for index in range(self._count):
+            self._survey(cursor, _SPAN * index)
+        if cursor.position != cursor.end:
+            raise Malformed("bytes follow the last record of a batch")
+
+    def _survey(self, cursor: _Cursor, slot: int) -> None:
+        size = cursor.varint(5)
+        begin = self.spans[slot] = cursor.position
+        cursor.position += 1  # attributes, unused
+        delta = cursor.varint(10)
+        if not -_FARTHEST_TIMESTAMP < delta < _FARTHEST_TIMESTAMP:
+            raise Malformed("a record's timestamp is out of range")
         cursor.varint(5)  # offset delta
-        record.key = cursor.blob()
-        record.value = cursor.blob()
-        header_count = cursor.varint(5)
-        if not 0 <= header_count <= headers_left:
+        cursor.skip_blob()
+        self.spans[slot + 2] = cursor.skip_blob()
+        self.spans[slot + 1] = cursor.position
+        headers = cursor.varint(5)
+        if not 0 <= headers <= _MAX_HEADERS - self.header_count:
             raise Malformed(f"a header count is negative, or passes {_MAX_HEADERS} in one batch")
-        headers_left -= header_count
-        record.headers = _read_headers(cursor, header_count) if header_count else ()
+        self.header_count += headers
+        for _ in range(headers):
+            if cursor.skip_blob() < 0:
+                raise Malformed("a header has a null name")
+            cursor.skip_blob()
         if cursor.position - begin != size:
             raise Malformed("a record's length doesn't match its content")
-        records.append(record)
-    if cursor.position != cursor.end:
-        raise Malformed("bytes follow the last record of a batch")
-    return records
+
+    def _record(self, cursor: _Cursor, index: int) -> WireRecord:
+        cursor.position = self.spans[_SPAN * index] + 1
+        record = WireRecord.__new__(WireRecord)
+        record.timestamp = self._base_timestamp + cursor.varint(10)
+        cursor.varint(5)
+        record.key = cursor.blob()
+        record.value = cursor.blob()
+        headers = cursor.varint(5)
+        record.headers = _read_headers(cursor, headers) if headers else ()
+        return record
+
+    def values(self) -> list[bytes | None]:
+        values: list[bytes | None] = []
+        for index in range(self._count):
+            end, size = self.spans[_SPAN * index + 1], self.spans[_SPAN * index + 2]
+            values.append(None if size < 0 else self.data[end - size : end])
+        return values
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, where: Any) -> Any:
+        cursor, chosen = _Cursor(self.data, 0), range(self._count)[where]
+        if isinstance(chosen, int):
+            return self._record(cursor, chosen)
+        return [self._record(cursor, index) for index in chosen]
+
+    def __iter__(self) -> Any:
+        return iter(self[:])
+
+
+Sequence.register(Records)
+
+
+def values_of(records: Sequence[Record]) -> list[bytes | None]:
+    return records.values() if isinstance(records, Records) else [r.value for r in records]
 
 
 def _read_headers(cursor: _Cursor, count: int) -> list[tuple[str, bytes | None]]:
     headers = []
     for _ in range(count):
-        name = cursor.blob()
-        if name is None:
-            raise Malformed("a header has a null name")
+        name = cursor.blob() or b""
         headers.append((name.decode("utf-8", "surrogateescape"), cursor.blob()))
     return headers
 

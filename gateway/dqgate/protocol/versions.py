@@ -52,6 +52,8 @@ MAX_VERSIONS = _KAFKA_4_4 | {
     18: 4,  # ApiVersions: v5 checks the node id, and the bootstrap port may reach any broker.
     55: 1,  # DescribeQuorum: v2 lists the controllers' addresses.
 }
+_MIN_VERSIONS = {17: 1}
+"""After SaslHandshake v0 the tokens come with no Kafka header, so we'd lose track of requests."""
 _HIDDEN_FEATURE = "transaction.version"
 _FEATURE_TAGS = (0, 2)
 
@@ -59,9 +61,7 @@ _RANGE = struct.Struct(">hhh")
 
 
 def relays(api_key: int, version: int) -> bool:
-    # After SaslHandshake v0 the tokens come with no Kafka header, so we'd lose track of requests.
-    lowest = 1 if api_key == Api.SASL_HANDSHAKE else 0
-    return lowest <= version <= MAX_VERSIONS.get(api_key, -1)
+    return _MIN_VERSIONS.get(api_key, 0) <= version <= MAX_VERSIONS.get(api_key, -1)
 
 
 def client_software(request: bytes, version: int) -> str | None:

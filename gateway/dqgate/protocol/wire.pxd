@@ -25,3 +25,9 @@ cdef class Reader:
 
     @cython.locals(size=int64_t, start=Py_ssize_t)
     cpdef str string(self)
+
+    @cython.locals(size=int64_t, start=Py_ssize_t)
+    cpdef object blob(self)
+
+    @cython.locals(count=int64_t, start=Py_ssize_t)
+    cpdef dict tags(self)

@@ -10,6 +10,7 @@ import structlog
 from dqgate import metrics
 from dqgate.config.settings import Limits
 from dqgate.logs import Occasional
+from dqgate.metrics import BACKLOG, SHARED
 from dqgate.protocol.addresses import Address
 from dqgate.protocol.frames import Framer
 from dqgate.protocol.wire import Bytes, Malformed, PastLimit
@@ -17,9 +18,6 @@ from dqgate.proxy.budget import Budget
 
 REQUEST_OVERHEAD = 2048
 """What a request counts for besides its bytes, so that tiny ones are bounded too."""
-
-_BYTES_IN = metrics.BYTES.labels("in")
-_BYTES_OUT = metrics.BYTES.labels("out")
 
 _occasionally = Occasional(structlog.get_logger())
 
@@ -68,7 +66,7 @@ class Downstream(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self.gone or self._consumer is None:
             return
-        _BYTES_IN.inc(len(data))
+        BACKLOG.bytes_in += len(data)
         try:
             frames = self._framer.feed(data)
         except (Malformed, PastLimit) as error:
@@ -97,7 +95,9 @@ class Downstream(asyncio.Protocol):
 
     def send(self, data: Bytes) -> None:
         if not self.gone and not self._transport.is_closing():
-            _BYTES_OUT.inc(len(data))
+            BACKLOG.bytes_out += len(data)
+            if SHARED:
+                BACKLOG.flush()
             self._transport.write(data)
 
     def hold(self, size: int) -> None:
@@ -105,7 +105,8 @@ class Downstream(asyncio.Protocol):
         self._budget.add(size)
 
     def release(self, size: int) -> None:
-        self.hold(-size)
+        self.held -= size
+        self._budget.add(-size)
         if not self._reading:
             self.regulate()
 

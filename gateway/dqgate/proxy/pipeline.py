@@ -3,6 +3,8 @@
 _arrived   waiting for the one task that judges them in turn
 _admitted  judged, and waiting for their own effects or for an earlier request's
 _owed      forwarded or answered by us, and waiting for their turn to respond
+
+A clean Produce that finds the first two empty takes the express lane straight to the third.
 """
 
 import asyncio
@@ -15,7 +17,9 @@ import structlog
 
 from dqgate import metrics
 from dqgate.config.settings import Settings
+from dqgate.enforcement.express import DOUBTED, Clearance
 from dqgate.enforcement.gate import Gate, Plan
+from dqgate.metrics import BACKLOG
 from dqgate.protocol import addresses, versions
 from dqgate.protocol.addresses import Advertise
 from dqgate.protocol.frames import RequestHeader, request_header
@@ -31,6 +35,9 @@ Dial = Callable[[Upstream], Awaitable[bool]]
 _MOST_ADMITTED = 64
 _TURN_S = 0.005
 """How long one connection may keep the event loop."""
+_UNHURRIED_AFTER_DOUBT = 32
+"""Requests that skip the express lane after one was judged there in vain."""
+_PRODUCE = Api.PRODUCE.value
 _LINGER_S = 30.0
 _READ_WHOLE = addresses.CARRIES_ADDRESSES | {Api.PRODUCE, Api.API_VERSIONS}
 
@@ -45,6 +52,7 @@ class _Exchange:
     size: int = 0
     arrived: float = 0.0
     plan: Plan | None = None
+    cleared: Clearance | None = None
     reply: asyncio.Future[bytes] | None = None
     """Gets the response, or b"" if none comes."""
     relayed: bool = True
@@ -63,7 +71,7 @@ class Pipeline:
         self._session = Session(downstream, settings.oauth_user_claim, self._ask)
         self._arrived: deque[tuple[bytes, float]] = deque()
         self._admitted: deque[_Exchange] = deque()
-        self._weight = 0
+        self._weight = self._unhurried = 0
         self._owed: deque[_Exchange] = deque()
         self._wake: asyncio.Future[None] | None = None
         self._sent_unacknowledged = self._discarding = False
@@ -99,11 +107,14 @@ class Pipeline:
 
     def requests_received(self, frames: list[bytes], arrived: float) -> None:
         for frame in frames:
+            in_time = frame is frames[0] or monotonic() < arrived + _TURN_S
+            if in_time and self._hurry(frame, arrived):
+                continue
             if self._last_requests is None or self._takes_while_draining(frame):
                 self._arrived.append((frame, arrived))
             else:
                 self.downstream.release(len(frame) + REQUEST_OVERHEAD)
-        self._poke()
+            self._poke()
 
     def client_is_slow(self, slow: bool) -> None:
         self._upstream.set_reading(not slow)
@@ -111,6 +122,26 @@ class Pipeline:
     def client_left(self) -> None:
         self._upstream.set_reading(True)
         self._poke()
+
+    def _hurry(self, frame: bytes, arrived: float) -> bool:
+        """Forward a clean Produce at once, if nothing is ahead of it and the task is asleep."""
+        if self._admitted or self._arrived or self._wake is None or self._wake.done():
+            return False
+        header = request_header(frame)
+        if header.api_key != _PRODUCE or self._last_requests is not None:
+            return False
+        if self._unhurried:
+            self._unhurried -= 1
+            return False
+        cleared = self._gate.express.clear(frame, header, self._session)
+        if not isinstance(cleared, Clearance):
+            self._unhurried = _UNHURRIED_AFTER_DOUBT if cleared is DOUBTED else 0
+            return False
+        self._upstream.send(cleared.frame)
+        size = len(frame) + REQUEST_OVERHEAD
+        self._owed.append(_Exchange(header, cleared.frame, size, cleared=cleared))
+        BACKLOG.added_seconds.append(monotonic() - arrived)
+        return True
 
     def _takes_while_draining(self, frame: bytes) -> bool:
         """A request that is left unanswered is sent again, except with acks=0."""
@@ -222,7 +253,7 @@ class Pipeline:
                 if plan.effects is not None:
                     plan.effects.result()  # A bug in them must not let the batch through.
                 exchange.frame = plan.outbound()
-                metrics.ADDED_SECONDS.observe(monotonic() - exchange.arrived)
+                BACKLOG.added_seconds.append(monotonic() - exchange.arrived)
             if plan is not None and not plan.request.acks:
                 self._send_unacknowledged(exchange, plan)
             elif self.downstream.gone:
@@ -259,7 +290,8 @@ class Pipeline:
     def response_ended(self, frame: bytes) -> None:
         if not self._discarding:
             self._respond(self._owed[0], frame)
-            self._answer_locally()
+            if self._owed or self._last_requests is not None:
+                self._answer_locally()
 
     def broker_is_slow(self, slow: bool) -> None:
         self.downstream.broker_is_slow(slow)
@@ -287,8 +319,8 @@ class Pipeline:
         api_key, version, correlation_id = exchange.header
         if exchange.reply is not None and not exchange.reply.done():
             exchange.reply.set_result(frame)
-        if exchange.plan is not None:
-            frame = exchange.plan.respond(frame, self._advertise)
+        if produce := exchange.cleared or exchange.plan:
+            frame = produce.respond(frame, self._advertise)
         elif exchange.frame is None:
             frame = versions.unsupported_version(correlation_id)
         elif api_key == Api.API_VERSIONS:
@@ -306,8 +338,8 @@ class Pipeline:
 
 
 def _abandon(exchange: _Exchange) -> None:
-    if exchange.plan is not None:
-        exchange.plan.abandon()
+    if produce := exchange.cleared or exchange.plan:
+        produce.abandon()
     if exchange.reply is not None and not exchange.reply.done():
         exchange.reply.set_result(b"")
 

@@ -39,6 +39,7 @@ class Session:
         """`ask` sends a request of our own on the client's connection. b"" is no answer."""
         self.id = next(_ids)
         self.client = Client.OTHER
+        self.may_hurry = False
         self.login = Login(oauth_claim)
         self._downstream = downstream
         self._ask = ask
@@ -72,6 +73,7 @@ class Session:
         if not self._introduced:
             self._introduced = True
             self.client = Client.unintroduced(request)
+        self.may_hurry = not self.client.reuses_sequences
 
     def begin_login(self, handshake: bytes) -> None:
         self._may_write_until.clear()

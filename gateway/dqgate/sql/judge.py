@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Sequence
 
+from dqgate.formats.framing import VALUE_HEADER, any_header
 from dqgate.formats.projection import Undecodable
 from dqgate.formats.reading import Column, FramedReader, Reading
-from dqgate.plugin import Batch, Reason, Severity, Verdict, Violation
+from dqgate.plugin import Batch, Reason, Record, Severity, Verdict, Violation
+from dqgate.protocol.records import Records
 from dqgate.sql.compiler import Failure, compile_terms
 from dqgate.sql.expression import Field, Payload, Term, inputs
 from dqgate.sql.reasons import Explainer
+from dqgate.sql.screening import make_screen
 
 
 class Judge:
@@ -40,6 +43,8 @@ class Judge:
             if objects_only and part == "value" and projection and projection.fields
         ]
         self._explainers = [Explainer(term) for term in terms] if explain else []
+        self._has_registry = framed is not None
+        self._screen = make_screen(terms)
         self._advisory = [term.advisory for term in terms]
         self._passes_tombstones = allow_tombstones and any(
             isinstance(node, Field | Payload) and node.part == "value"
@@ -49,6 +54,39 @@ class Judge:
 
     def judge(self, batch: Batch) -> Verdict | Awaitable[Verdict]:
         """Returns an awaitable only when a schema must be fetched."""
+        doubtful = self._doubtful(batch.records, len(batch.records))
+        if doubtful is None or 2 * len(doubtful) > len(batch.records):
+            return self._judge_all(batch)
+        if not doubtful:
+            return Verdict()
+        records = [batch.records[index] for index in doubtful]
+        offsets = [batch.offsets[index] for index in doubtful]
+        verdict = self._judge_all(Batch(batch.topic, batch.partition, records, offsets))
+        if isinstance(verdict, Verdict):
+            return _renumber(verdict, doubtful)
+        return _renumber_later(verdict, doubtful)
+
+    def clears(self, batch: Batch) -> bool:
+        """See `Plugin.clears`."""
+        if self._doubtful(batch.records, 1) == []:
+            return True
+        columns = []
+        for reading in self._readings:
+            column = reading.read_at_once(batch.records)
+            if column is None or column.undecodable or column.unavailable:
+                return False
+            columns.append(column.shapes)
+        return not (self._objects or self._run(batch, *columns))
+
+    def _doubtful(self, records: Sequence[Record], most: int) -> list[int] | None:
+        """The first `most` records that the screen doesn't pass, or None if it doesn't apply."""
+        if self._screen is None or not isinstance(records, Records):
+            return None
+        if self._has_registry and any_header(records, VALUE_HEADER):
+            return None
+        return self._screen.doubtful(records, most)
+
+    def _judge_all(self, batch: Batch) -> Verdict | Awaitable[Verdict]:
         columns: list[Column] = []
         for reading in self._readings:
             column = reading.read(batch.records)
@@ -111,6 +149,16 @@ class Judge:
         ]
         advisory = all(self._advisory[failure[1]] for failure in failures)
         return Violation(index, reasons, Severity.ADVISORY if advisory else Severity.NORMAL)
+
+
+def _renumber(verdict: Verdict, indexes: Sequence[int]) -> Verdict:
+    violations = [Violation(indexes[v.index], v.reasons, v.severity) for v in verdict.violations]
+    unjudged = [indexes[index] for index in verdict.unjudged]
+    return Verdict(violations, unjudged=unjudged, fault=verdict.fault)
+
+
+async def _renumber_later(verdict: Awaitable[Verdict], indexes: Sequence[int]) -> Verdict:
+    return _renumber(await verdict, indexes)
 
 
 def _require_objects(column: Column) -> None:

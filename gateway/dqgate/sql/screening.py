@@ -1,0 +1,104 @@
+"""Restates a rule of simple terms for `formats.screen`, which passes most records cheaply.
+
+A screen only ever says "valid" or "doubtful", and a doubtful record gets the rule itself. So each
+restatement must imply its term, and need not be implied by it.
+"""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from math import inf, nextafter
+
+from dqgate.formats import screen
+from dqgate.formats.screen import Node, Screen
+from dqgate.sql.expression import (
+    Call,
+    Compare,
+    Comparison,
+    Constant,
+    Expression,
+    Field,
+    IsNull,
+    Not,
+    Term,
+)
+
+_MIRRORED: dict[Comparison, Comparison] = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+
+
+class _NotSimple(Exception):
+    pass
+
+
+def make_screen(terms: Sequence[Term]) -> Screen | None:
+    """None for other terms, and without a compiler: interpreted, a screen only costs time."""
+    return restate(terms) if screen.COMPILED else None
+
+
+def restate(terms: Sequence[Term]) -> Screen | None:
+    root = Node(b"")
+    try:
+        for term in terms:
+            _require(root, term.condition)
+    except _NotSimple:
+        return None
+    return Screen(root) if terms else None
+
+
+def _require(root: Node, condition: Expression) -> None:
+    match condition:
+        case Not(IsNull(Field() as field)):
+            _node(root, field)
+        case Compare(operator, Field() as field, Constant(value)):
+            _compare(_node(root, field), operator, value)
+        case Compare(operator, Constant(value), Field() as field):
+            _compare(_node(root, field), _MIRRORED.get(operator, operator), value)
+        case Call(function, (Field() as field, Constant(low), Constant(high))) if (
+            function.inline.get(int) == "{1} <= {0} <= {2}"
+        ):
+            _compare(_node(root, field), ">=", low)
+            _compare(_node(root, field), "<=", high)
+        case Not(Call() as call):
+            _test_text(root, call, expected=False)
+        case Call() as call:
+            _test_text(root, call, expected=True)
+        case _:
+            raise _NotSimple
+
+
+def _test_text(root: Node, call: Call, *, expected: bool) -> None:
+    """Goes by the code that the compiler would write for text, so the two can't differ."""
+    match call.function.inline.get(str), call.arguments:
+        case "{0} in {1}", (Field() as field, Constant(frozenset() as members)):
+            _node(root, field).tests.append((members.__contains__, expected))
+        case "{1}({0})", (Field() as field, Constant(matches)) if callable(matches):
+            _node(root, field).tests.append((matches, expected))
+        case _:
+            raise _NotSimple
+
+
+def _compare(node: Node, operator: Comparison, value: object) -> None:
+    if type(value) is str and operator in ("=", "<>"):
+        node.tests.append((value.__eq__, operator == "="))
+        return
+    if not isinstance(value, int | Decimal) or isinstance(value, bool) or operator == "<>":
+        raise _NotSimple
+    _, digits, exponent = Decimal(value).as_tuple()
+    if len(digits) > screen.EXACT_DIGITS or not isinstance(exponent, int) or abs(exponent) > 100:
+        raise _NotSimple
+    bound = float(value)
+    node.is_number = True
+    if operator in (">", ">=", "="):
+        node.above = max(node.above, bound if operator == ">" else nextafter(bound, -inf))
+    if operator in ("<", "<=", "="):
+        node.below = min(node.below, bound if operator == "<" else nextafter(bound, inf))
+
+
+def _node(root: Node, field: Field) -> Node:
+    if field.part != "value" or not 0 < len(field.path) < screen.DEEPEST:
+        raise _NotSimple
+    node = root
+    for step in field.path:
+        if not isinstance(step, str) or len(node.children) >= screen.MOST_CHILDREN:
+            raise _NotSimple
+        node = node.child(step.encode(errors="surrogatepass"))
+    return node
