@@ -42,7 +42,8 @@ def broken_promises(seeds, happened, **options):
 def test_every_schedule_keeps_the_promise():
     happened = Counter()
     assert broken_promises(range(SCHEDULES), happened) == {}
-    faults = ["_cut", "_crash", "_change_rule", *(f"error {code}" for code in (6, 7, 10, 45, 87))]
+    faults = ["express", "_cut", "_crash", "_change_rule"]
+    faults += (f"error {code}" for code in (6, 7, 10, 45, 87))
     waits = ("probe", "registry", "letters", "append", "read", "describe")
     faults += (f"{wait} failed" for wait in waits)
     assert [fault for fault in faults if happened[fault] < 100] == []

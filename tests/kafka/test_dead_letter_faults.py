@@ -218,7 +218,7 @@ def test_one_producers_refused_letter_fails_nobody_elses(kafka, awkward, gateway
             hold.wait()
         errors = [results(client.receive())[topic, 0].error_code for _ in values]
     assert errors == [OK, POLICY_VIOLATION, OK]
-    assert ids(letters_from(kafka, letters, topic)) == [0, 2]
+    assert set(ids(letters_from(kafka, letters, topic))) == {0, 2}  # each at least once
 
 
 def test_a_missing_right_is_a_permanent_error_until_it_is_granted(secured, start_gateway):

@@ -309,7 +309,17 @@ def test_a_consumer_that_does_not_read_holds_up_only_its_own_responses(
             assert value in consumer.receive().responses[0].partitions[0].records
 
 
-# Memory, under the default limits
+# Costly batches, under the default limits. benchmarks/memory.py has their peaks.
+
+
+@pytest.mark.parametrize("framing", FRAMINGS)
+def test_a_batch_that_inflates_to_600_mb_leaves_the_gateway_under_400(
+    standard, shared_topic, framing
+):
+    with refusing(standard, "decompressedBatchBytes"):
+        codes = send_at_once(standard.bootstrap, shared_topic, [inflating(framing)])
+    assert codes == [MESSAGE_TOO_LARGE]
+    assert peak(standard) < 400 * MB
 
 
 def test_a_small_batch_overtakes_a_huge_one_of_mostly_invalid_records(kafka, standard):
@@ -327,44 +337,29 @@ def test_a_small_batch_overtakes_a_huge_one_of_mostly_invalid_records(kafka, sta
     assert result.error_code == 0
     assert max(overtaking) < result.base_offset
     assert kafka.end_offsets(topic) == [2500 + 5]
-    assert peak(standard) < 400 * MB
 
 
-@pytest.mark.parametrize("framing", FRAMINGS)
-def test_a_batch_that_inflates_to_600_mb_leaves_the_gateway_under_400(
-    standard, shared_topic, framing
-):
-    with refusing(standard, "decompressedBatchBytes"):
-        codes = send_at_once(standard.bootstrap, shared_topic, [inflating(framing)])
-    assert codes == [MESSAGE_TOO_LARGE]
-    assert peak(standard) < 400 * MB
-
-
-def test_many_inflating_batches_at_once_leave_the_gateway_under_400_mb(standard, shared_topic):
+def test_many_inflating_batches_at_once_are_each_refused(standard, shared_topic):
     sent = [*map(inflating, FRAMINGS), *[inflating("zstd")] * 7]
     with bystanding(standard, shared_topic), refusing(standard, "decompressedBatchBytes", 12):
         assert send_at_once(standard.bootstrap, shared_topic, sent) == [MESSAGE_TOO_LARGE] * 12
-    assert peak(standard) < 400 * MB
 
 
-def test_large_legal_batches_at_once_leave_the_gateway_under_400_mb(kafka, standard):
+def test_large_legal_batches_at_once_are_each_judged(kafka, standard):
     topic = kafka.create_topic(unique(UNLETTERED[DROP]), replicas=[[0]])
     assert send_at_once(standard.bootstrap, topic, [mixed("zstd", 100, 600_000)] * 4) == [0] * 4
     assert kafka.end_offsets(topic) == [4 * 50]
-    assert peak(standard) < 400 * MB
 
 
-def test_marking_many_records_leaves_the_gateway_under_400_mb(kafka, standard):
+def test_a_batch_of_very_many_records_is_marked(kafka, standard):
     topic = kafka.create_topic(unique(UNLETTERED[MARK]), replicas=[[0]])
     sent = mixed("zstd", 80_000, 20, valid_every=100)
     assert send_at_once(standard.bootstrap, topic, [sent]) == [0]
     assert standard.metric("dqgate_records_total", topic=topic, outcome="marked") == 79_200
-    assert peak(standard) < 400 * MB
 
 
 @pytest.mark.parametrize("count", [1, 16])
-def test_values_that_swell_when_read_leave_the_gateway_under_400_mb(kafka, standard, count):
+def test_values_that_swell_when_read_are_violations(kafka, standard, count):
     topic = kafka.create_topic(unique(UNLETTERED[DROP]), replicas=[[0]])
     sent = arrays(count, 16 * MB // count)
     assert send_at_once(standard.bootstrap, topic, [sent]) == [POLICY_VIOLATION]
-    assert peak(standard) < 400 * MB

@@ -16,10 +16,10 @@ from dqgate.formats.framing import (
     HEADERS,
     Frame,
     SchemaId,
-    all_start_with,
     find_frame,
     shared_frame,
 )
+from dqgate.formats.payloads import all_start_with
 from dqgate.formats.projection import EACH, TEXT, Path, Projection, Shape, Undecodable
 from dqgate.formats.reading import Column, Part, merge
 from dqgate.formats.registry import SchemaRegistryConfig

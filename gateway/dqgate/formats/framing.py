@@ -93,14 +93,6 @@ def shared_frame(
     return frame if same and all(entries[0] in record.headers for record in records) else None
 
 
-def all_start_with(payloads: Sequence[bytes], prefix: bytes) -> bool:
-    """False if any is null. Whatever sorts between two payloads shares their prefix."""
-    try:
-        return min(payloads).startswith(prefix) and max(payloads).startswith(prefix)
-    except TypeError:
-        return False
-
-
 def _from_header(data: bytes, value: bytes, header: str) -> Frame:
     if len(value) >= 17 and value[0] == 1:
         return Frame(UUID(bytes=value[1:17]), data, value[17:])

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from dqgate.config.settings import Settings
 from dqgate.enforcement.clients import Client
 from dqgate.enforcement.dead_letters import DeadLetters
+from dqgate.enforcement.express import Clearance
 from dqgate.enforcement.gate import Gate
 from dqgate.enforcement.journal import Journal
 from dqgate.enforcement.producers import Producers
@@ -32,6 +33,9 @@ class _AtLeast(Plugin):
     def __init__(self, gateway, least, action):
         self.config = PluginConfig(action=action, dead_letter_topic="dlq", add_error_header=False)
         self._gateway, self._least = gateway, least
+
+    def clears(self, batch):
+        return all(score(record.value) >= self._least for record in batch.records)
 
     async def judge(self, batch):
         await self._gateway.wait("registry")
@@ -79,7 +83,7 @@ class Gateway:
 class Connection:
     """What `proxy.pipeline` does, with each hop a separate step."""
 
-    username = None
+    username, may_hurry = None, True
 
     def __init__(self, gateway, skips):
         self.gateway = gateway
@@ -104,8 +108,20 @@ class Connection:
     def admit(self):
         template = ProduceRequest(_EMPTY_REQUEST, request_header(_EMPTY_REQUEST))
         frame = template.with_batches({PARTITION: self.to_gateway.popleft()})
+        express = self.gateway.gate.express
+        cleared = None if self._admitted else express.clear(frame, template.header, self)
+        if isinstance(cleared, Clearance):
+            self.gateway.world.happened["express"] += 1
+            self._forward(cleared, cleared.frame)
+            return
         request = ProduceRequest(frame, template.header)
         self._admitting = asyncio.create_task(self.gateway.gate.admit(request, self, 0))
+
+    def _forward(self, plan, frame):
+        self._owed.append((plan, frame))
+        if frame and not self.gone:
+            request = ProduceRequest(frame, request_header(frame))
+            self.to_broker.append(bytes(request.batches[PARTITION]))
 
     def advance(self):
         """All that the gateway does without waiting."""
@@ -116,17 +132,13 @@ class Connection:
             if effects:
                 effects.result()
             plan = self._admitted.popleft()
-            frame = plan.outbound()
-            self._owed.append((plan, frame))
-            if frame and not self.gone:
-                request = ProduceRequest(frame, plan.request.header)
-                self.to_broker.append(bytes(request.batches[PARTITION]))
+            self._forward(plan, plan.outbound())
         while self._owed and (self.gone or not self._owed[0][1] or self.from_broker):
             plan, frame = self._owed.popleft()
             if self.gone:
                 plan.abandon()
                 continue
-            header, reply = plan.request.header, None
+            header, reply = request_header(_EMPTY_REQUEST), None
             if frame:
                 answer = {PARTITION: Answer(self.from_broker.popleft())}
                 reply = ProduceResponse(header).encode([PARTITION], answer, None)

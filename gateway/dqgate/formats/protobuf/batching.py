@@ -9,25 +9,7 @@ from typing import Any
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
 
-_REMEMBERED_LENGTHS = 1 << 14
 _numbers = count()
-
-
-class _Heads(dict[int, bytes]):
-    """By the length of an element, its tag and that length."""
-
-    def __missing__(self, length: int) -> bytes:
-        head, rest = bytearray(b"\x0a"), length
-        while rest > 0x7F:
-            head.append(rest & 0x7F | 0x80)
-            rest >>= 7
-        head.append(rest)
-        if length < _REMEMBERED_LENGTHS:
-            self[length] = bytes(head)
-        return bytes(head)
-
-
-_head = _Heads().__getitem__
 
 
 def batch_class(message_type: Any) -> Any:
@@ -42,11 +24,3 @@ def batch_class(message_type: Any) -> Any:
     )
     built = message_type.file.pool.AddSerializedFile(file.SerializeToString())
     return GetMessageClass(built.message_types_by_name[name])
-
-
-def join(bodies: list[bytes]) -> bytes:
-    """The encoding of a batch with these items."""
-    parts = bodies * 2
-    parts[::2] = map(_head, map(len, bodies))
-    parts[1::2] = bodies
-    return b"".join(parts)

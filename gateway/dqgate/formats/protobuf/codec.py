@@ -14,9 +14,10 @@ from dqgate.formats.codec import Codec, Reader, Schema, identical
 from dqgate.formats.constraints import KEYWORDS, MAX_REASONS, Constraints
 from dqgate.formats.framing import Frame
 from dqgate.formats.json import too_many_values
+from dqgate.formats.payloads import as_repeated_field
 from dqgate.formats.projection import Path, Projection, Shape, Undecodable, Value
 from dqgate.formats.protobuf import meta
-from dqgate.formats.protobuf.batching import batch_class, join
+from dqgate.formats.protobuf.batching import batch_class
 from dqgate.formats.protobuf.counting import ValueCounter
 from dqgate.formats.protobuf.editing import edit
 from dqgate.formats.protobuf.files import Files
@@ -78,10 +79,9 @@ class MessageCodec(Codec):
         one_by_one = self.completed(scan, projection)
 
         def read(payloads: list[bytes], prefix: bytes) -> Column:
-            bodies = list(map(bytes.removeprefix, payloads, repeat(prefix)))
-            joined, safe = join(bodies), self._safe_bytes
+            joined, safe = as_repeated_field(payloads, len(prefix)), self._safe_bytes
             if len(joined) <= safe or (
-                len(joined) <= _JOINED_LIMITS * safe and max(map(len, bodies)) <= safe
+                len(joined) <= _JOINED_LIMITS * safe and max(map(len, payloads)) <= safe
             ):
                 with suppress(DecodeError, Undecodable):
                     return Column(list(shape(self._parse(joined, self._batch_class).items)))

@@ -1,0 +1,33 @@
+"""Two loops over a batch's payloads, which the build compiles with the types in payloads.pxd."""
+
+from typing import Any
+
+from dqgate.protocol.wire import uvarint
+
+_REMEMBERED_SIZES = 1 << 14
+_heads: dict[int, bytes] = {}
+
+
+def all_start_with(payloads: list[Any], prefix: bytes) -> bool:
+    """False if any is null."""
+    for payload in payloads:  # noqa: SIM110 (a generator would cost more than the test)
+        if payload is None or not payload.startswith(prefix):
+            return False
+    return True
+
+
+def as_repeated_field(payloads: list[bytes], skip: int) -> bytes:
+    """Protobuf's encoding of field 1 with these elements, less their first `skip` bytes."""
+    parts = []
+    for payload in payloads:
+        size = len(payload) - skip
+        parts.append(_heads.get(size) or _head(size))
+        parts.append(payload[skip:])
+    return b"".join(parts)
+
+
+def _head(size: int) -> bytes:
+    head = b"\x0a" + uvarint(size)
+    if size < _REMEMBERED_SIZES:
+        _heads[size] = head
+    return head
