@@ -32,7 +32,9 @@ class BoundedCounter:
                 labels = tuple(
                     v if f else OVERFLOW for v, f in zip(labels, self._fixed, strict=True)
                 )
-            series = self._counter.labels(*(value[:_LABEL_CHARACTERS] for value in labels))
+            # A topic's name from the wire needn't be valid UTF-8, which would fail every scrape.
+            texts = (text[:_LABEL_CHARACTERS].encode(errors="replace").decode() for text in labels)
+            series = self._counter.labels(*texts)
             self._series[labels] = series
         series.inc(amount)
 

@@ -60,7 +60,8 @@ class DataQualityPlugin(Plugin[DataQualityConfig]):
         return self._judge.judge(batch)
 
     def clears(self, batch: Batch) -> bool:
-        return self._judge.clears(batch)
+        # A subclass that judges otherwise mustn't inherit a way around itself.
+        return type(self).judge is DataQualityPlugin.judge and self._judge.clears(batch)
 
     @property
     def error_message(self) -> str:

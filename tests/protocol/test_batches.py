@@ -94,3 +94,16 @@ def test_the_limit_is_exact(codec):
 def test_a_fetched_log_yields_whole_batches_and_no_markers_bytes():
     log = GOOD + altered(GOOD, attributes=0x30) + GOOD + GOOD[:-1]
     assert [bytes(data) for _, data in batches.stored_batches(log)] == [GOOD, b"", GOOD]
+
+
+@given(RECORDS, st.data())
+def test_a_batch_less_some_records_is_spliced_as_it_would_be_built(records, data):
+    sent = built_by_aiokafka(records)
+    dropped = data.draw(st.sets(st.sampled_from(range(len(records))), max_size=len(records) - 1))
+    kept = [record for index, record in enumerate(records) if index not in dropped]
+    for opened in unpack(sent), list(unpack(sent)):
+        rebuilt = batches.build_without(opened, dropped, read_header(sent))
+        theirs = read_by_aiokafka(rebuilt)
+        assert fields(theirs) == fields(unpack(rebuilt)) == kept
+        assert [record.offset for record in theirs] == list(range(len(kept)))
+        assert read_header(rebuilt).max_timestamp == max(record[3] for record in kept)

@@ -8,7 +8,13 @@ from aiokafka.protocol import produce as aiokafka
 from hypothesis import assume
 
 from dqgate.protocol.frames import RequestHeader, request_header
-from dqgate.protocol.produce import Answer, ProduceRequest, ProduceResponse, unacknowledged_records
+from dqgate.protocol.produce import (
+    Answer,
+    ProduceRequest,
+    ProduceResponse,
+    all_stored,
+    unacknowledged_records,
+)
 from dqgate.protocol.wire import Malformed
 from tests.protocol.messages import (
     CORRELATION_ID,
@@ -83,6 +89,14 @@ def test_a_response_keeps_the_brokers_results_beside_our_answers(version, random
 
     parsed = ProduceResponse.parse(response_frame(message, unknown_header_tag=True), header)
     assert parsed.errors == {partition: result.error_code for partition, result in theirs.items()}
+
+    success = ProduceResponse(header).encode(theirs, dict.fromkeys(theirs, Answer()), advertise)
+    assert all_stored(success, version)
+    if any(parsed.errors.values()):
+        assert not all_stored(response_frame(message, unknown_header_tag=True), version)
+    if parsed.names_brokers:
+        stored = dict.fromkeys(theirs, Answer())
+        assert not all_stored(parsed.encode(theirs, stored, advertise), version)
 
     ours = {("ours", 7): Answer(44, "why", [(0, "first"), (5, "é" * 200)])}
     answered, merged = decode(schema, parsed.encode([*ours, *theirs], ours, advertise))

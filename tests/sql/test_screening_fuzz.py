@@ -111,3 +111,11 @@ def test_an_ordinary_record_is_not_doubted():
 )
 def test_other_rules_have_no_screen(condition):
     assert screen_for(condition) is None
+
+
+def test_a_subclass_that_judges_otherwise_clears_nothing():
+    plugin = where("n > 1")
+    clean = Batch("t", 0, packed([b'{"n": 2}']), [0])
+    assert plugin.clears(clean)
+    plugin.__class__ = type("Stricter", (type(plugin),), {"judge": lambda self, batch: None})
+    assert not plugin.clears(clean)

@@ -12,7 +12,7 @@ from dqgate.plugin import Batch, Context, Severity
 from dqgate.rules.ruleset import Rule
 from dqgate_plugins.contract import ContractConfig, ContractPlugin
 from tests.support.catalogs import write
-from tests.support.statements import record
+from tests.support.statements import packed
 
 CONTRACT = "dqgate.ContractPlugin"
 RENAMING = 'parameters: {enforce_schema: "true"}'
@@ -54,7 +54,7 @@ class Fate:
 
 async def fates(plugin: ContractPlugin, *values: Any, topic: str = "t") -> list[Fate]:
     """Reasons are as the chain shows them; severities as the plugin gave them."""
-    records = list(map(record, values))
+    records = packed(*values)
     judgement = await chain.judge([Rule("rule", CONTRACT, plugin, 0, None)], topic, 0, records)
     verdict = plugin.judge(Batch(topic, 0, records, range(len(records))))
     verdict = await verdict if asyncio.iscoroutine(verdict) else verdict

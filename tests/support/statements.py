@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from dqgate.plugin import Batch, Context, NewRecord
+from dqgate.protocol.records import Records, write_records
 from dqgate_plugins.data_quality import DataQualityConfig, DataQualityPlugin
 
 
@@ -23,6 +24,11 @@ def record(value):
     if not isinstance(value, str | bytes):
         value = json.dumps(value)
     return NewRecord(value=value.encode() if isinstance(value, str) else value)
+
+
+def packed(*values):
+    """Records as the gateway reads them from the wire."""
+    return Records(write_records(map(record, values), 0), len(values), 0)
 
 
 def batch(*values, partition=0):

@@ -16,6 +16,7 @@ from dqgate.metrics import BACKLOG
 from dqgate.plugin import Batch
 from dqgate.protocol.addresses import Advertise
 from dqgate.protocol.batches import read_header, unpack, with_sequence
+from dqgate.protocol.errors import STORED
 from dqgate.protocol.frames import RequestHeader
 from dqgate.protocol.produce import Partition, ProduceRequest, ProduceResponse, all_stored
 from dqgate.protocol.versions import relays
@@ -54,7 +55,7 @@ class Clearance:
             return reply
         response = ProduceResponse.parse(reply, self._request.header)
         for partition, stream, entry in self._entries:
-            stream.resolve(entry, response.errors.get(partition) == 0)
+            stream.resolve(entry, response.errors.get(partition) in STORED)
         if response.names_brokers:
             return response.encode(self._request.batches, {}, advertise)
         return reply
@@ -123,7 +124,7 @@ class Express:
                 headers += records.header_count
                 batch = Batch(topic, index, records, range(count))
                 for rule in rules:
-                    if headers > self._most_headers or not rule.plugin.clears(batch):
+                    if headers > self._most_headers or rule.plugin.clears(batch) is not True:
                         return DOUBTED
                     judged.append(((topic, rule.name), count))
         frame = request.with_batches(request.batches | renumbered) if renumbered else request.frame

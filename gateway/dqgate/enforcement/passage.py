@@ -7,7 +7,6 @@ then the journal) run beside those of other batches, and may still fail it. In t
 
 import asyncio
 from collections.abc import Sequence
-from itertools import compress
 
 from dqgate.cluster import Refused
 from dqgate.enforcement import explanations
@@ -18,7 +17,7 @@ from dqgate.enforcement.explanations import ACKNOWLEDGED
 from dqgate.enforcement.place import ELSEWHERE, Place
 from dqgate.enforcement.rulings import CLEAN, Claim, Drops, Ruling
 from dqgate.plugin import Unavailable
-from dqgate.protocol.batches import BatchHeader, Corrupt, build, read_header, with_sequence
+from dqgate.protocol.batches import BatchHeader, Corrupt, build_without, read_header, with_sequence
 from dqgate.protocol.errors import Code
 from dqgate.protocol.produce import Answer, Partition
 from dqgate.protocol.wire import Bytes, Malformed, PastLimit
@@ -175,14 +174,11 @@ class Passage:
             self.answer = ACKNOWLEDGED
         elif dropped or rewrites:
             opened = judgement and judgement.records
-            records = list(opened or await self._errand.allowance.unpack(self.data, header))
-            for index, record in rewrites.items():
-                records[index] = record
-            keep = bytearray(b"\x01") * len(records)
-            for index in dropped or ():
-                keep[index] = 0
+            records = opened or await self._errand.allowance.unpack(self.data, header)
+            if rewrites:
+                records = [rewrites.get(index, record) for index, record in enumerate(records)]
             like = header._replace(base_sequence=sequence)
-            self.data = build(list(compress(records, keep)), like)
+            self.data = build_without(records, dropped or (), like)
         elif sequence != header.base_sequence:
             self.data = with_sequence(self.data, header, sequence)
 

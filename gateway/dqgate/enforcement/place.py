@@ -9,7 +9,7 @@ from dqgate.enforcement.producers import Producer
 from dqgate.enforcement.rulings import Claim, Ruling, Sent, Snapshot
 from dqgate.plugin import Unavailable
 from dqgate.protocol.batches import BatchHeader
-from dqgate.protocol.errors import TRY_AGAIN, Code
+from dqgate.protocol.errors import STORED, TRY_AGAIN
 from dqgate.protocol.produce import Answer, Partition
 from dqgate.protocol.wire import Bytes
 
@@ -150,7 +150,7 @@ class Place:
     def conclude(self, answer: Answer | None, error: int | None) -> Answer | None:
         """See `Passage.conclude`. Returns the answer that may really be given."""
         entry, after = self.ruling.entry, self.ruling.after
-        stored = error in (Code.NONE, Code.DUPLICATE_SEQUENCE_NUMBER)
+        stored = error in STORED
         if answer is not None:
             final = answer.error != TRY_AGAIN and answer is not OUT_OF_ORDER
             if final and after is not None and not after.stored:

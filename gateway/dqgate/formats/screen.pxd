@@ -16,6 +16,7 @@ cdef bytes _PLAIN
 cdef class Node:
     cdef public bytes name
     cdef public list children, tests
+    cdef public Node choices
     cdef public bint is_number
     cdef public double above, below
     cdef uint64_t sieve
@@ -42,7 +43,7 @@ cdef class Screen:
 
     cdef At _space(self, At at) noexcept
 
-    @cython.locals(first=int)
+    @cython.locals(first=int, is_text=bint)
     cdef At _wanted(self, At at, Node node, At depth) except -2
 
     @cython.locals(first=int)

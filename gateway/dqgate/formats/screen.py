@@ -29,7 +29,7 @@ _PLAIN = bytes(32 <= byte < 128 and byte not in b'"\\' for byte in range(256))
 class Node:
     """A value that must be present and not null, and whatever else is demanded of it."""
 
-    __slots__ = ("above", "below", "children", "is_number", "name", "sieve", "tests")
+    __slots__ = ("above", "below", "children", "choices", "is_number", "name", "sieve", "tests")
 
     def __init__(self, name: bytes) -> None:
         self.name = name
@@ -38,6 +38,8 @@ class Node:
         """A bit for each child's name, by which most other names are passed over at once."""
         self.tests: list[tuple[Callable[[str], object], bool]] = []
         """Each a function of the text, and what it must return."""
+        self.choices: Node | None = None
+        """If set, it must be a text, and the name of one of that node's children."""
         self.is_number = False
         self.above, self.below = -inf, inf
 
@@ -67,7 +69,7 @@ class Screen:
         found = []
         self._data = records.data
         for index in range(len(records)):
-            self._end, size = records.spans[3 * index + 1], records.spans[3 * index + 2]
+            self._end, size = records.spans[4 * index + 1], records.spans[4 * index + 2]
             if not 0 < size <= _LONGEST or not self._passes(self._end - size):
                 found.append(index)
                 if len(found) >= most:
@@ -89,11 +91,12 @@ class Screen:
 
     def _wanted(self, at: int, node: Node, depth: int) -> int:
         first = self._peek(at)
-        if (len(node.children) > 0) + (len(node.tests) > 0) + node.is_number > 1:
+        is_text = node.choices is not None or len(node.tests) > 0
+        if (len(node.children) > 0) + is_text + node.is_number > 1:
             return _DOUBT
         if node.children:
             return self._object(at, node, depth) if first == ord("{") else _DOUBT
-        if node.tests:
+        if is_text:
             return self._test_text(at + 1, node) if first == ord('"') else _DOUBT
         if node.is_number:
             return self._test_number(at, node)
@@ -246,7 +249,11 @@ class Screen:
 
     def _test_text(self, start: int, node: Node) -> int:
         at = self._string(start, False)
-        if at >= 0:
+        if at < 0 or (
+            node.choices is not None and self._find(node.choices, start, at - 1 - start) < 0
+        ):
+            return _DOUBT
+        if node.tests:
             text = self._data[start : at - 1].decode("utf-8")
             for test, expected in node.tests:
                 if test(text) is not expected:

@@ -1,7 +1,8 @@
 """Record batches of magic 2: the header, the checksum, and building one anew."""
 
+import itertools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from crc32c import crc32c
@@ -105,15 +106,26 @@ def with_sequence(batch: Bytes, header: BatchHeader, sequence: int) -> bytes:
 
 def build(records: Sequence[Record], like: BatchHeader) -> bytes:
     """A batch of these records, with the producer, sequence number and codec of `like`."""
-    base_timestamp = records[0].timestamp
-    body = compress(like.codec, write_records(records, base_timestamp))
-    header = like._replace(
-        length=HEADER_BYTES - _LENGTH_END + len(body),
-        last_offset_delta=len(records) - 1,
-        base_timestamp=base_timestamp,
-        max_timestamp=max([record.timestamp for record in records]),
-        record_count=len(records),
-    )
+    base, latest = records[0].timestamp, max([record.timestamp for record in records])
+    like = like._replace(base_timestamp=base, max_timestamp=latest)
+    return _seal(write_records(records, base), len(records), like)
+
+
+def build_without(records: Sequence[Record], dropped: Collection[int], like: BatchHeader) -> bytes:
+    """The same, less some. Records that came from `unpack` need the header that they came under."""
+    keep = bytearray(b"\x01") * len(records)
+    for index in dropped:
+        keep[index] = 0
+    if not isinstance(records, Records):
+        return build(list(itertools.compress(records, keep)), like)
+    data, latest = records.select(bytes(keep))
+    return _seal(data, len(records) - len(dropped), like._replace(max_timestamp=latest))
+
+
+def _seal(data: bytes, count: int, like: BatchHeader) -> bytes:
+    body = compress(like.codec, data)
+    length = HEADER_BYTES - _LENGTH_END + len(body)
+    header = like._replace(length=length, last_offset_delta=count - 1, record_count=count)
     head = _HEADER.pack(*header)
     crc = crc32c(body, crc32c(head[_CHECKED_FROM:]))
     return b"".join((head[:_CRC_AT], _CRC.pack(crc), head[_CHECKED_FROM:], body))

@@ -26,6 +26,8 @@ class Code(enum.IntEnum):
     INVALID_RECORD = 87
 
 
+STORED = (Code.NONE, Code.DUPLICATE_SEQUENCE_NUMBER)
+
 TRY_AGAIN = Code.NOT_ENOUGH_REPLICAS
 """The one error that every client retries without other consequences."""
 

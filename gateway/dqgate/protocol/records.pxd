@@ -47,6 +47,19 @@ cdef class Records:
     @cython.locals(index=Py_ssize_t, end=Py_ssize_t, size=Py_ssize_t, values=list)
     cpdef list values(self)
 
+    @cython.locals(
+        out=bytearray,
+        cursor=_Cursor,
+        index=Py_ssize_t,
+        offset=Py_ssize_t,
+        begin=Py_ssize_t,
+        end=Py_ssize_t,
+        rest=Py_ssize_t,
+        delta=int64_t,
+        latest=int64_t,
+    )
+    cpdef tuple select(self, bytes keep)
+
 
 @cython.locals(name=bytes)
 cdef list _read_headers(_Cursor cursor, Py_ssize_t count)

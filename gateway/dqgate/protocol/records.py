@@ -18,7 +18,8 @@ _MAX_HEADERS = 1_000_000
 """In a batch. A header costs two bytes on the wire and fifty times that in memory."""
 _FARTHEST_TIMESTAMP = 1 << 61
 """So that no sum or difference of timestamps leaves 64 bits."""
-_SPAN = 3
+_SPAN = 4
+_AT_ONCE = 64
 
 
 class WireRecord:
@@ -85,7 +86,7 @@ class Records:
         self._count = count
         self.header_count = 0
         self.spans = array("q", bytes(8 * _SPAN * count + 8))
-        """For each record: where it starts, where its value ends, and that value's size."""
+        """For each record: where it starts, where its value ends, that value's size, its own."""
         self._base_timestamp = base_timestamp
         cursor = _Cursor(data, 0)
         for index in range(self._count):
@@ -94,7 +95,7 @@ class Records:
             raise Malformed("bytes follow the last record of a batch")
 
     def _survey(self, cursor: _Cursor, slot: int) -> None:
-        size = cursor.varint(5)
+        size = self.spans[slot + 3] = cursor.varint(5)
         begin = self.spans[slot] = cursor.position
         cursor.position += 1  # attributes, unused
         delta = cursor.varint(10)
@@ -133,6 +134,26 @@ class Records:
             values.append(None if size < 0 else self.data[end - size : end])
         return values
 
+    def select(self, keep: bytes) -> tuple[bytes, int]:
+        """The records whose byte in `keep` isn't 0, renumbered, and their latest timestamp."""
+        out, cursor = bytearray(), _Cursor(self.data, 0)
+        offset, latest = 0, -_FARTHEST_TIMESTAMP
+        for index in range(min(self._count, len(keep))):
+            if keep[index]:
+                begin = self.spans[_SPAN * index]
+                end = begin + self.spans[_SPAN * index + 3]
+                cursor.position = begin + 1
+                delta = cursor.varint(10)
+                cursor.varint(5)
+                rest = end - cursor.position
+                _put_varint(out, 1 + _varint_size(delta) + _varint_size(offset) + rest)
+                out.append(0)  # attributes
+                _put_varint(out, delta)
+                _put_varint(out, offset)
+                out += self.data[cursor.position : end]
+                offset, latest = offset + 1, max(latest, delta)
+        return bytes(out), self._base_timestamp + latest
+
     def __len__(self) -> int:
         return self._count
 
@@ -143,7 +164,8 @@ class Records:
         return [self._record(cursor, index) for index in chosen]
 
     def __iter__(self) -> Any:
-        return iter(self[:])
+        for start in range(0, self._count, _AT_ONCE):
+            yield from self[start : start + _AT_ONCE]
 
 
 Sequence.register(Records)

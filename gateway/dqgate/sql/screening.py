@@ -22,6 +22,8 @@ from dqgate.sql.expression import (
     Term,
 )
 
+_COMPARED_AS_BYTES = 8
+"""Up to so many choices, that is quicker than making a str to look up."""
 _MIRRORED: dict[Comparison, Comparison] = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -69,16 +71,26 @@ def _test_text(root: Node, call: Call, *, expected: bool) -> None:
     """Goes by the code that the compiler would write for text, so the two can't differ."""
     match call.function.inline.get(str), call.arguments:
         case "{0} in {1}", (Field() as field, Constant(frozenset() as members)):
-            _node(root, field).tests.append((members.__contains__, expected))
+            _test_among(_node(root, field), members, expected=expected)
         case "{1}({0})", (Field() as field, Constant(matches)) if callable(matches):
             _node(root, field).tests.append((matches, expected))
         case _:
             raise _NotSimple
 
 
+def _test_among(node: Node, members: frozenset[object], *, expected: bool) -> None:
+    if expected and node.choices is None and len(members) <= _COMPARED_AS_BYTES:
+        node.choices = Node(b"")
+        for member in members:
+            if type(member) is str:
+                node.choices.child(member.encode(errors="surrogatepass"))
+    else:
+        node.tests.append((members.__contains__, expected))
+
+
 def _compare(node: Node, operator: Comparison, value: object) -> None:
     if type(value) is str and operator in ("=", "<>"):
-        node.tests.append((value.__eq__, operator == "="))
+        _test_among(node, frozenset([value]), expected=operator == "=")
         return
     if not isinstance(value, int | Decimal) or isinstance(value, bool) or operator == "<>":
         raise _NotSimple

@@ -30,6 +30,7 @@ class _Case:
     document: Document | None
     reshaped: bool = True
     """False if it had to be left as it was sent."""
+    rewritten: bool = False
     reasons: list[Reason] = field(default_factory=list)
     severity: Severity = Severity.ADVISORY
 
@@ -42,6 +43,7 @@ class _Case:
         record = self.record
         if value != record.value:
             self.record = NewRecord(record.key, value, record.headers, record.timestamp)
+            self.rewritten = True
 
 
 class Enforcer:
@@ -79,7 +81,7 @@ class Enforcer:
         if self.contract.masks:
             for case in cases:
                 self._mask(case)
-        rewrites = {c.index: c.record for c in cases if c.record is not batch.records[c.index]}
+        rewrites = {case.index: case.record for case in cases if case.rewritten}
         self._mostly_edited = 2 * len(rewrites) > len(batch.records)
         violations = [Violation(c.index, c.reasons, c.severity) for c in cases if c.reasons]
         return Verdict(violations, rewrites, sorted(outages), next(iter(outages.values()), ""))

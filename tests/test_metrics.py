@@ -1,0 +1,15 @@
+from prometheus_client import generate_latest
+
+from dqgate import metrics
+
+
+def test_labels_from_outside_are_bounded_and_never_fail_a_scrape(monkeypatch):
+    monkeypatch.setattr(metrics, "MAX_SERIES", 1)
+    counter = metrics.BoundedCounter("test_bounded", "A test.", ["topic", "kind"], fixed=["kind"])
+    for topic in ("a\udc80", "b", "c"):
+        counter.add((topic, "x"))
+    lines = generate_latest(metrics.registry()).decode().splitlines()
+    assert [line for line in lines if line.startswith("test_bounded")] == [
+        'test_bounded_total{kind="x",topic="a?"} 1.0',
+        'test_bounded_total{kind="x",topic="_other"} 2.0',
+    ]
