@@ -130,6 +130,11 @@ def test_a_pattern_cannot_escape_from_whole_matching():
         where("a REGEXP 'a)|(b'", regexpMatch="whole")
 
 
-def test_a_case_too_long_for_python_to_compile_is_refused():
-    with pytest.raises(ConfigError, match="too complex to compile"):
-        where(f"CASE {'WHEN a THEN b ' * 4600} END")
+def test_a_very_long_case_works_or_is_refused_as_too_complex():
+    """How much Python can compile depends on its version."""
+    try:
+        plugin = where(f"CASE {'WHEN a THEN b ' * 4600} END")
+    except ConfigError as error:
+        assert "too complex to compile" in str(error)
+    else:
+        assert invalid(plugin, {"a": True, "b": True}, {"a": True, "b": False}) == [1]
