@@ -111,7 +111,7 @@ async def test_nothing_can_be_set_without_stored_rules(serve):
         ("PUT", V2, b"", 400, "should be a mapping"),
         ("PUT", V2, b'{"name": ', 400, "ends too early"),
         ("PUT", V2, b"\xff\xff\xff", 400, "not valid UTF-8"),
-        ("PUT", V2, b"[" * 5000, 400, "nested too deeply"),
+        ("PUT", V2, b"[" * 50_000, 400, "nested too deeply"),
         ("PUT", V2, b" " * 300_000, 413, "over 262144 bytes"),
         ("PUT", V2, b'{"name":"a","pluginClass":"x","config":{"k":"\\ud800"}}', 400, "Unicode"),
         ("PUT", V2, b'{"name":"a","pluginClass":"test.Prob"}', 400, "did you mean 'test.Probe'"),

@@ -229,7 +229,7 @@ async def test_references_are_followed_through_the_registry(registry):
     ("schema", "kind", "references", "cause"),
     [
         ("{", "AVRO", {}, "not an Avro schema"),
-        ("[" * 5000, "AVRO", {}, "nested too deeply"),
+        ("[" * 50_000, "AVRO", {}, "nested too deeply"),
         ("{", "JSON", {}, "not JSON"),
         ("<x/>", "XML", {}, "its type is 'XML'"),
         ('"Gone"', "AVRO", {"Gone": "gone"}, "lacks its reference 'Gone'"),
