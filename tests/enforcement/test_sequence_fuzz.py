@@ -13,6 +13,8 @@ from tests.enforcement.simulation.client import BrokenPromise
 from tests.enforcement.simulation.world import World
 
 SCHEDULES = 100_000 if os.environ.get("HYPOTHESIS_PROFILE") == "fuzz" else 2000
+RARE = [8353]
+"""A producer that the broker doesn't know, behind a batch that was wholly dropped elsewhere."""
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +43,7 @@ def broken_promises(seeds, happened, **options):
 
 def test_every_schedule_keeps_the_promise():
     happened = Counter()
-    assert broken_promises(range(SCHEDULES), happened) == {}
+    assert broken_promises([*range(SCHEDULES), *RARE], happened) == {}
     faults = ["express", "_cut", "_crash", "_change_rule"]
     faults += (f"error {code}" for code in (6, 7, 10, 45, 87))
     waits = ("probe", "registry", "letters", "append", "read", "describe")

@@ -89,6 +89,10 @@ class Entry:
         return (self.sent.base - self.shift) % SEQUENCES
 
     @property
+    def kept(self) -> int:
+        return self.sent.count - self.drops.count
+
+    @property
     def end(self) -> int:
         return (self.sent.base + self.sent.count) % SEQUENCES
 

@@ -82,9 +82,9 @@ class Stream:
                 recalled = Sent(-1, newer.epoch, made.base, made.count, None, made.digest)
                 shift = self._shift_at(len(self._entries))
                 self._entries.append(Entry(recalled, made.drops, shift))
-            # The broker will never show that a wholly dropped batch went through elsewhere.
-            done = {made.base for made in newer.decisions if made.drops.count == made.count}
-            self._holds = [hold for hold in self._holds if hold.base not in done]
+        # The broker will never show that a wholly dropped batch went through elsewhere.
+        done = {entry.sent.base for entry in self._entries if not entry.kept}
+        self._holds = [hold for hold in self._holds if hold.base not in done]
         if sent.epoch > self.epoch:
             self._reset(sent.epoch, None, 0)
             self.unsaved = False
@@ -288,7 +288,8 @@ class Stream:
         if tip.epoch == sent.epoch:
             return ahead(first, tip.sequence) > 1
         # A broker that has forgotten a producer takes any sequence number from it.
-        unanswered |= any(e.connection >= 0 and not e.stored for e in self._entries[:start])
+        earlier = self._entries[:start]
+        unanswered |= any(e.kept and e.connection >= 0 and not e.stored for e in earlier)
         return first != 0 and (tip.epoch >= 0 or unanswered)
 
     def _keep(self, start: int, stop: int, sent: Sent) -> Entry:
