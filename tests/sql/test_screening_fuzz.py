@@ -8,10 +8,9 @@ import pytest
 
 from dqgate.formats import json as json_format
 from dqgate.plugin import Batch, NewRecord
-from dqgate.protocol.records import Records, write_records
 from dqgate.sql.screening import restate
 from dqgate.sql.statement import parse_statement
-from tests.support.statements import invalid, where
+from tests.support.statements import invalid, packed, where
 
 ROUNDS = 3000 if os.environ.get("HYPOTHESIS_PROFILE") == "fuzz" else 60
 
@@ -45,10 +44,6 @@ def screen_for(condition):
     return restate(parse_statement(statement, regexp_match="search", any_topic=False).terms)
 
 
-def packed(values):
-    return Records(write_records([NewRecord(value=v) for v in values], 0), len(values), 0)
-
-
 def document(rng, nested=False):
     members = [("n", rng.choice(NUMBERS)), ("s", rng.choice(TEXTS)), ("x", rng.choice(OTHERS))]
     if not nested:
@@ -77,16 +72,16 @@ def test_no_record_passes_the_screen_and_fails_the_rule(monkeypatch):
         condition = " AND ".join(rng.sample(TERMS, rng.randint(1, 2)))
         plugin, values = where(condition), [payload(rng) for _ in range(500)]
         failing = invalid(plugin, *values)
-        doubtful = screen_for(condition).doubtful(packed(values), len(values))
+        doubtful = screen_for(condition).doubtful(packed(*values), len(values))
         assert [values[index] for index in set(failing) - set(doubtful)] == [], condition
         passed += len(values) - len(doubtful)
 
         # With the doubtful records few, the rule sees only those, and must renumber its verdict.
         plain = [value for index, value in enumerate(values) if index not in set(doubtful[20:])]
-        verdict = plugin.judge(Batch("t", 0, packed(plain), range(len(plain))))
+        verdict = plugin.judge(Batch("t", 0, packed(*plain), range(len(plain))))
         assert [violation.index for violation in verdict.violations] == invalid(plugin, *plain)
         for value in values[:20]:
-            if plugin.clears(Batch("t", 0, packed([value]), [0])):
+            if plugin.clears(Batch("t", 0, packed(value), [0])):
                 assert invalid(plugin, value) == []
     assert passed > 10 * ROUNDS
 
@@ -95,7 +90,7 @@ def test_an_ordinary_record_is_not_doubted():
     order = {"n": 18.5, "s": "é", "o": {"n": 19}, "x": [1e-7, None, {"a": 'b"\n'}], "y": True}
     values = [json.dumps(order, ensure_ascii=False, indent=indent).encode() for indent in (None, 2)]
     screen = screen_for("n > 18 AND s IN ('a', 'é') AND o.n >= 19 AND x IS NOT NULL")
-    assert screen.doubtful(packed([*values, None, b""]), 9) == [2, 3]
+    assert screen.doubtful(packed(*values, NewRecord(), b""), 9) == [2, 3]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +110,7 @@ def test_other_rules_have_no_screen(condition):
 
 def test_a_subclass_that_judges_otherwise_clears_nothing():
     plugin = where("n > 1")
-    clean = Batch("t", 0, packed([b'{"n": 2}']), [0])
+    clean = Batch("t", 0, packed(b'{"n": 2}'), [0])
     assert plugin.clears(clean)
     plugin.__class__ = type("Stricter", (type(plugin),), {"judge": lambda self, batch: None})
     assert not plugin.clears(clean)

@@ -20,10 +20,9 @@ from dqgate.protocol.wire import PastLimit
 from dqgate.proxy.budget import Budget
 from dqgate.proxy.downstream import Downstream
 from dqgate.proxy.pipeline import Pipeline
-from dqgate.proxy.ports import Ports
+from dqgate.proxy.ports import LISTEN_BACKLOG, Ports
 from dqgate.proxy.upstream import Upstream
 
-_BACKLOG = 1024
 _SETTLE_S = 0.05
 
 _occasionally = Occasional(structlog.get_logger())
@@ -84,7 +83,7 @@ class Listeners:
         server = asyncio.get_running_loop().create_server(
             partial(Downstream, limits, self._budget, partial(self._accept, broker)),
             sock=listening,
-            backlog=_BACKLOG,
+            backlog=LISTEN_BACKLOG,
             ssl=self._client_tls,
             ssl_handshake_timeout=limits.frame_time_ms / 1000 if self._client_tls else None,
         )

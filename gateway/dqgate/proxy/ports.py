@@ -10,7 +10,7 @@ from dqgate.logs import Occasional
 from dqgate.plugin import ConfigError
 from dqgate.protocol.addresses import Address
 
-_BACKLOG = 1024
+LISTEN_BACKLOG = 1024
 _EVERY_INTERFACE = ("0.0.0.0", "::", "")
 
 _occasionally = Occasional(structlog.get_logger(), every_s=60)
@@ -65,7 +65,7 @@ class Ports:
             return socket.create_server(
                 (settings.bind, port),
                 family=socket.AF_INET6 if ":" in settings.bind else socket.AF_INET,
-                backlog=_BACKLOG,
+                backlog=LISTEN_BACKLOG,
                 reuse_port=settings.workers > 1,
                 dualstack_ipv6=settings.bind == "::",
             )
