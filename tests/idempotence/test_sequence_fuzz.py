@@ -18,8 +18,10 @@ from tests.idempotence.simulation.world import World
 SCHEDULES = 100_000 if os.environ.get("HYPOTHESIS_PROFILE") == "fuzz" else 2000
 SHARD = min(SCHEDULES, 5000)
 """Each test runs this many, so that several processes can share them."""
-RARE = [8353]
-"""A producer that the broker doesn't know, behind a batch that was wholly dropped elsewhere."""
+RARE = [
+    8353,  # A producer that the broker doesn't know, behind a batch wholly dropped elsewhere.
+    66847,  # A journal write times out and lands, and another gateway acts on it.
+]
 
 
 @pytest.fixture(autouse=True)

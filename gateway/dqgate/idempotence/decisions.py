@@ -121,6 +121,11 @@ class ProducerSnapshot(msgspec.Struct):
     decisions: list[JournaledBatch]
     """The batches with drops, from the floor on."""
 
+    @property
+    def dropped(self) -> int:
+        """The shift of a batch that follows all of these."""
+        return self.shift + sum(decision.drops.count for decision in self.decisions)
+
 
 class LastSequence(NamedTuple):
     """The last record that the broker has stored for a producer: -1 if it has none."""

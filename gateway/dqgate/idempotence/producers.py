@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from time import time
 
@@ -11,6 +11,7 @@ import structlog
 from dqgate.cluster import Refused
 from dqgate.idempotence.decisions import (
     BatchMetadata,
+    JournaledBatch,
     LastSequence,
     ProducerSnapshot,
     SequenceDecision,
@@ -36,14 +37,33 @@ class Producer:
     """The batches whose effects haven't ended, in order. Each task waits for the previous one."""
     confirmed: Version = field(default_factory=Version)
     """The last version known to be in the journal."""
+    journaled: Sequence[JournaledBatch] = ()
+    """The decisions of that version."""
     attempted: Version = field(default_factory=Version)
-    """The last version that this gateway tried to write."""
+    """The highest version that this gateway tried to write."""
+    attempt: ProducerSnapshot | None = None
     saved_at: float = 0.0
     seen_at: float = 0.0
 
     @property
     def last_effects(self) -> asyncio.Task[bool] | None:
         return self.queue[-1][1] if self.queue else None
+
+    def next_revision(self, snapshot: ProducerSnapshot, retracts: bool) -> int:
+        """A revision counts decisions, however many writes and attempts they took.
+
+        So of two gateways that judge alike, the one that got further outranks the other, even if
+        the other's write lands last. Only a retraction has to outrank the attempts before it.
+        """
+        revision = self.confirmed.revision if self.confirmed.epoch == snapshot.epoch else 0
+        known = self.journaled if revision else ()
+        revision += max(1, sum(decision not in known for decision in snapshot.decisions))
+        if retracts and self.attempt is not None and self.attempt.epoch == snapshot.epoch:
+            differs = snapshot.dropped != self.attempt.dropped or any(
+                decision not in self.attempt.decisions for decision in snapshot.decisions
+            )
+            revision = max(revision, self.attempted.revision + differs)
+        return revision
 
 
 class Producers:
@@ -92,8 +112,11 @@ class Producers:
         ):
             newer = saved.snapshot()
             producer.confirmed, producer.saved_at = saved.version, saved.written_ms / 1000
+            producer.journaled = newer.decisions
             # A write of ours that timed out could still land, and outrank this one.
             producer.state.journal_is_stale = producer.attempted > saved.version
+        outranks = producer.attempted > producer.confirmed
+        producer.state.unconfirmed = producer.attempt if outranks else None
         producer.state.resume(batch, newer)
 
     async def last_sequence(self, producer: Producer) -> LastSequence | None:
@@ -106,16 +129,18 @@ class Producers:
             )
         return found and LastSequence(*found)
 
-    async def save(self, producer: Producer, snapshot: ProducerSnapshot) -> None:
-        epoch, revision, _ = max(producer.confirmed, producer.attempted)
-        revision = revision + 1 if epoch == snapshot.epoch else 1
-        version = producer.attempted = Version(snapshot.epoch, revision, int(time() * 1000))
+    async def save(self, producer: Producer, snapshot: ProducerSnapshot, retracts: bool) -> None:
+        revision = producer.next_revision(snapshot, retracts)
+        version = Version(snapshot.epoch, revision, int(time() * 1000))
+        if version >= producer.attempted:
+            producer.attempted, producer.attempt = version, snapshot
         try:
             await self.journal.save(producer.key, version, snapshot)
         except Unavailable as error:
             producer.state.journal_is_stale |= not isinstance(error, Refused)
             raise
         producer.confirmed, producer.saved_at = version, time()
+        producer.journaled = snapshot.decisions
 
     def touch(self, producer: Producer) -> bool:
         """Note activity, and keep its journal record from expiring. False if it was forgotten."""

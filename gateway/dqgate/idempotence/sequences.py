@@ -57,6 +57,7 @@ class ProducerState:
         "_shift",
         "epoch",
         "journal_is_stale",
+        "unconfirmed",
     )
 
     def __init__(self) -> None:
@@ -74,6 +75,8 @@ class ProducerState:
         """How many more batches could be retries of those that an earlier connection sent."""
         self.journal_is_stale = False
         """The journal may hold a decision that was taken back."""
+        self.unconfirmed: ProducerSnapshot | None = None
+        """A write that timed out, if that is the only reason for `journal_is_stale`."""
 
     def continues(self, batch: BatchMetadata) -> bool:
         """Whether it directly follows the last. If not, the producer may have used a replica."""
@@ -230,8 +233,9 @@ class ProducerState:
         if decision.entry is not None:
             decision.entry.connection = batch.connection
             self._forget_before(start)
-            decision.retracts |= self.journal_is_stale
-            self.journal_is_stale = False
+            if decision.retracts or not self._unconfirmed_is_ahead_of(decision.entry):
+                decision.retracts |= self.journal_is_stale
+                self.journal_is_stale, self.unconfirmed = False, None
             if decision.retracts and decision.snapshot is None:
                 decision.snapshot = self.snapshot()
         return decision
@@ -240,6 +244,7 @@ class ProducerState:
         """The effects of a decision failed, so its batch was not forwarded."""
         self.mark_failed(batch)
         self.journal_is_stale |= decision.retracts or decision.saved
+        self.unconfirmed = None
         entry = decision.entry
         if entry is not None and entry.batch is batch and not entry.discarded:
             if entry.drops.count and entry in self._entries:
@@ -257,6 +262,24 @@ class ProducerState:
             entry.batch.digest()
         # Only a batch that may come again needs a digest, and the bytes are never kept.
         entry.batch.data = None
+
+    def _unconfirmed_is_ahead_of(self, entry: BatchEntry) -> bool:
+        """Whether the write that timed out differs from the entries only by later batches.
+
+        It isn't retracted until they come again: it may have landed, and the client may already
+        be with a gateway that acts on it.
+        """
+        written = self.unconfirmed
+        if written is None or written.epoch != self.epoch:
+            return False
+        known = self.snapshot()
+        ahead = [
+            each.drops.count
+            for each in written.decisions
+            if distance(each.base, entry.end) >= 0 and each not in known.decisions
+        ]
+        agrees = all(each in written.decisions for each in known.decisions)
+        return bool(ahead) and agrees and distance(written.dropped, known.dropped) == sum(ahead)
 
     def _refusal(self, start: int, batch: BatchMetadata, last: LastSequence | None) -> Code:
         if batch.epoch < self.epoch or (last is not None and batch.epoch < last.epoch):
