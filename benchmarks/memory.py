@@ -68,6 +68,12 @@ COSTLY = {
     "3 MB, uncompressed, 100 at once": Costly(
         lambda: [mixed("none", 5, 600_000, valid_every=5)] * 100
     ),
+    "1 MB, uncompressed, 2 in a row, 400 at once": Costly(
+        lambda: [mixed("none", 100, 10_000, valid_every=100)] * 400, repeats=2
+    ),
+    "3 MB on 100 connections, beside 60 MB": Costly(
+        lambda: [mixed("zstd", 100, 600_000), *[mixed("none", 5, 600_000, valid_every=5)] * 100]
+    ),
     "250,000 tiny, 99% marked": Costly(
         lambda: [mixed("zstd", 250_000, 230, valid_every=100)], action=MARK
     ),

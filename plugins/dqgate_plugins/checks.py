@@ -9,7 +9,8 @@ from dqgate.sql.patterns import Matcher, compile_regex
 
 MAX_CHECKS = 200
 
-CheckName = Annotated[str, StringConstraints(pattern=r"^[^\p{C}]{1,100}$")]
+# As a repeat count in the pattern, the length would take 8 MB.
+CheckName = Annotated[str, StringConstraints(pattern=r"^[^\p{C}]+$", max_length=100)]
 
 
 def topic_matcher(pattern: str | None, topic: str = "", *, key: str = "topicRegex") -> Matcher:

@@ -27,17 +27,43 @@ class Connection:
         self.refusal = error.limit
 
 
-def test_past_the_limit_a_connection_waits_until_requests_have_drained():
-    budget = BufferBudget(LIMIT)
+def test_past_a_third_a_connection_waits_until_requests_have_drained():
+    budget = BufferBudget(3 * LIMIT)
     busy = Connection(budget)
     budget.add(LIMIT)
-    assert budget.allows(busy, LIMIT)
+    assert budget.allows(busy, 100_000)
     budget.add(2)
-    assert not budget.allows(busy, LIMIT)
+    assert not budget.allows(busy, 100_000)
     budget.add(-1)
     assert busy.woken == 0
     budget.add(-1)
     assert (busy.woken, busy.refusal) == (1, None)
+
+
+def test_many_frames_at_once_are_all_read_in_turn_and_take_little_more_than_a_third():
+    limit, chunk, frame = 256 * LIMIT, 250_000, 3 * LIMIT
+    budget = BufferBudget(limit)
+    unread = [Connection(budget) for _ in range(100)]
+    reading, most = list(unread), 0
+    for each in unread:
+        each.update_reading = lambda each=each: each in reading or reading.append(each)
+    while reading:
+        each = reading.pop(0)
+        if not budget.allows(each, each.unfinished):
+            continue
+        each.unfinished += chunk
+        budget.add(0, chunk)
+        most = max(most, sum(other.unfinished for other in unread))
+        if each.unfinished < frame:
+            each.update_reading()
+            continue
+        unread.remove(each)
+        each.unfinished, each.update_reading = 0, lambda: None
+        reading[:] = [other for other in reading if other is not each]
+        budget.add(frame, -frame)
+        budget.add(-frame)
+    assert unread == []
+    assert limit // 3 < most <= limit // 3 + frame
 
 
 def test_a_connection_that_holds_little_reads_on():
@@ -62,22 +88,22 @@ def test_a_connection_that_left_is_not_woken():
     assert left.woken == 0
 
 
-def test_large_frames_are_read_one_at_a_time_once_they_take_a_quarter():
+def test_large_frames_are_read_one_at_a_time_once_they_take_a_fifth():
     budget = BufferBudget(256 * LIMIT)
-    ahead, behind, small = (Connection(budget, size * LIMIT) for size in (40, 20, 1))
+    ahead, behind, small = (Connection(budget, size * LIMIT) for size in (30, 20, 1))
 
     def reading():
-        return [budget.allows(each, each.unfinished) for each in (ahead, behind, small)]
+        return [budget.allows(h, h.held + h.unfinished) for h in (ahead, behind, small)]
 
     assert reading() == [True, True, True]
-    ahead.unfinished += 30 * LIMIT
-    budget.add(0, 30 * LIMIT)
+    ahead.unfinished += 40 * LIMIT
+    budget.add(0, 40 * LIMIT)
     assert reading() == [True, False, True]
-    ahead.unfinished = 0
+    ahead.unfinished, ahead.held = 0, 70 * LIMIT
     budget.add(70 * LIMIT, -70 * LIMIT)
     assert reading() == [True, False, True]
-    woken = behind.woken
-    budget.add(-10 * LIMIT)
+    woken, ahead.held = behind.woken, 50 * LIMIT
+    budget.add(-20 * LIMIT)
     assert (reading(), behind.woken) == ([True, True, True], woken + 1)
 
 
@@ -86,7 +112,7 @@ def test_a_later_large_frame_does_not_overtake_one_that_waits():
     budget.add(70 * LIMIT)
     first, later = (Connection(budget, size * LIMIT) for size in (5, 6))
     assert [budget.allows(each, each.unfinished) for each in (first, later)] == [False, False]
-    budget.add(-10 * LIMIT)
+    budget.add(-20 * LIMIT)
     assert [budget.allows(each, each.unfinished) for each in (later, first)] == [False, True]
 
 

@@ -24,7 +24,6 @@ from dqgate.formats.latest import Latest, LatestSchemas
 from dqgate.formats.payloads import all_start_with
 from dqgate.formats.projection import EACH, TEXT, Path, Projection, Undecodable
 from dqgate.formats.reading import PAYLOADS, Column, Part, merge
-from dqgate.formats.unenforced import CelRules
 from dqgate.plugin import DEFAULT_NESTING_LIMIT, Context, Record, Unavailable
 from dqgate.registry import SchemaRegistryConfig
 from dqgate.registry.budget import FetchBudget, RequestState
@@ -296,6 +295,8 @@ class Schemas:
 
 def compile_schema(source: Source, nesting_limit: int = DEFAULT_NESTING_LIMIT) -> Schema:
     """Raises `BadSchema`. A format's libraries are imported only when it is first used."""
+    from dqgate.formats.unenforced import CelRules
+
     compiler: Callable[[Source, int], Schema]
     if source.kind == "AVRO":
         from dqgate.formats.avro import AvroSchema as compiler

@@ -26,7 +26,7 @@ from dqgate.protocol.records import content_size
 from dqgate.rules.ruleset import Rule
 
 _PART_LETTERS = 1000
-_PART_BYTES = 2 << 20
+_PART_BYTES = 512 << 10
 """Letters are made a part at a time, which bounds their memory and their turn on the loop."""
 _MOST_UNAWAITED = 64
 _LETTERS_REMEMBERED = 50_000

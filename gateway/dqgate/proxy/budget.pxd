@@ -9,8 +9,8 @@ cdef Py_ssize_t _ALWAYS_ALLOWED, _LARGE_FRAME
 cdef class BufferBudget:
     cdef readonly set holders
     cdef Py_ssize_t _limit, _whole, _unfinished
-    cdef set _waiting, _stalled
-    cdef dict _large
+    cdef set _waiting, _large, _stalled
+    cdef dict _line
     cdef object _next
     cdef double _next_since
 
