@@ -5,9 +5,11 @@ import random
 from decimal import Decimal
 
 import msgspec
+from msgspec.structs import astuple
 
 from dqgate.formats import census
-from dqgate.formats.json import JsonReader, decode_json
+from dqgate.formats.json import JsonReader, decode_json, keep_tape
+from dqgate.formats.payloads import BatchValues
 from dqgate.formats.projection import EACH, Projection, Undecodable
 from dqgate.plugin import Batch, NewRecord
 from tests.support.statements import packed
@@ -54,7 +56,7 @@ def payload(rng):
 def exact(shape):
     """A form whose `==` tells 1 from 1.0 and 1.5 from 1.50, but no float from its decimal."""
     if isinstance(shape, msgspec.Struct):
-        return tuple(map(exact, msgspec.structs.astuple(shape)))
+        return tuple(map(exact, astuple(shape)))
     if isinstance(shape, list):
         return list(map(exact, shape))
     return repr(Decimal(repr(shape)) if type(shape) is float else shape)
@@ -66,13 +68,13 @@ def test_the_walk_accepts_only_what_the_library_does_and_reads_the_same():
     for _ in range(ROUNDS):
         values = [payload(rng) for _ in range(300)]
         records, request_state = packed(*values), {}
-        # The later readers find the first one's tape.
+        keep_tape(request_state)  # The later readers find the first one's tokens.
         for _ in range(3):
             paths = rng.sample(PATHS, rng.randint(1, 4))
             projection = Projection.of(paths, floats=paths[::2])
             reader = JsonReader(projection, 16)
             indexes = sorted(rng.sample(range(len(values)), 200))
-            shapes, declined = reader.walk_values(records.part(indexes), request_state)
+            shapes, declined = reader.walk(BatchValues(records.part(indexes), "t", request_state))
             assert reader.walk([b"id" + values[i] for i in indexes], 2) == (shapes, declined)
             for place, index in enumerate(indexes):
                 try:
@@ -117,15 +119,16 @@ def test_the_walk_reads_ordinary_records_itself():
     order = {"n": 18.5, "s": "é", "o": {"n": 19}, "x": [1e-7, None, {"a": 'b"\n'}], "y": True}
     values = [json.dumps(order, ensure_ascii=False, indent=indent).encode() for indent in (None, 2)]
     reader = JsonReader(Projection.of([("n",), ("s",)], floats=[("n",)]))
-    shapes, declined = reader.walk_values(packed(*values, NewRecord(), b""), {})
-    assert [(type(row.f0), row.f0, row.f1) for row in shapes[:2]] == [(float, 18.5, "é")] * 2
+    shapes, declined = reader.walk(BatchValues(packed(*values, NewRecord(), b""), "t", {}))
+    assert [(type(n), n, s) for n, s in map(astuple, shapes[:2])] == [(float, 18.5, "é")] * 2
     assert declined == [2, 3]
 
 
 def test_a_batch_with_more_tokens_than_a_tape_keeps_is_read_twice_alike():
     require_walks()
     values = [json.dumps({"x": list(range(500)), "n": n}).encode() for n in range(200)]
-    records, request_state = packed(*values), {}
+    batch = BatchValues(packed(*values), "t", {})
+    keep_tape(batch.request_state)
     for _ in range(2):
-        shapes, _ = JsonReader(Projection.of([("n",)])).walk_values(records, request_state)
-        assert [row.f0 for row in shapes] == list(range(200))
+        shapes, _ = JsonReader(Projection.of([("n",)])).walk(batch)
+        assert [n for (n,) in map(astuple, shapes)] == list(range(200))

@@ -1,6 +1,7 @@
 """A record's few bytes can't stand for more values than the gateway has room for."""
 
 import pytest
+from msgspec.structs import astuple
 
 from dqgate.formats.limits import MAX_VALUES
 from dqgate.formats.projection import WHOLE, Undecodable
@@ -64,7 +65,7 @@ def test_an_avro_schema_cannot_multiply_each_byte_into_many_values():
 def test_a_long_avro_record_of_few_values_is_read():
     schema = avro_record(age="int", blob="bytes")
     body = avro(schema, {"age": 30, "blob": bytes(2 * MAX_VALUES)})
-    assert codec(schema).reader(fields("age"))([body], b"").shapes[0].f0 == 30
+    assert astuple(codec(schema).reader(fields("age"))([body], b"").shapes[0])[0] == 30
 
 
 @pytest.mark.parametrize(
@@ -84,6 +85,6 @@ def test_protobuf_with_too_many_values_is_refused_whichever_fields_are_read(text
 def test_a_long_protobuf_message_of_fewer_values_is_read_and_a_damaged_one_is_not():
     schema = codec(PROTO3, "PROTOBUF")
     body = b"\x12\0" * 500 + sized(4, bytes(2 * MAX_VALUES)) + sized(5, bytes(MAX_VALUES))
-    assert schema.reader(fields("age"))([body + b"\x08\x1e"], b"").shapes[0].f0 == 30
+    assert astuple(schema.reader(fields("age"))([body + b"\x08\x1e"], b"").shapes[0])[0] == 30
     for damaged in body[:-1], body + b"\x0c", body + b"\x0f", body + b"\x0b" * 200:
         assert faults(schema, b"", damaged) == {"is not a Protobuf M"}

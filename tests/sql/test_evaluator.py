@@ -63,6 +63,7 @@ async def test_an_outage_leaves_only_the_records_that_need_a_schema_unjudged():
 @pytest.mark.parametrize("node", [Constant, Header, lambda text: FieldRef((text,))])
 def test_no_text_of_a_rule_reaches_the_source(node):
     def source(text):
-        return compile_terms([Term(text, Compare("=", FieldRef(("a",)), node(text)))]).source
+        program = compile_terms([Term(text, Compare("=", FieldRef(("a",)), node(text)))])
+        return program.source.replace(text.encode().hex(), "")
 
     assert source("'\"\n{0}); import os #") == source("plain")

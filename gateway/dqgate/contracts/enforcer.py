@@ -14,6 +14,7 @@ from dqgate.contracts.documents import Document, DocumentReader
 from dqgate.contracts.masking import FITS_SCHEMA
 from dqgate.formats.codec import DoesNotFit
 from dqgate.formats.framed import Schemas
+from dqgate.formats.json import keep_tape
 from dqgate.formats.options import DecodingConfig
 from dqgate.formats.projection import Undecodable
 from dqgate.formats.reading import Column
@@ -122,6 +123,8 @@ class Enforcer:
 
     def judge(self, batch: Batch) -> Verdict | Awaitable[Verdict]:
         verdict: Verdict | Awaitable[Verdict]
+        if self._counter is not None:
+            keep_tape(batch.request_state)
         if self._masks.outside_value:
             verdict = self._judge_and_mask_outside_value(batch)
         else:

@@ -23,12 +23,11 @@ import msgspec
 from dqgate.formats.codec import Codec
 from dqgate.formats.framed import SchemaGroup, Schemas
 from dqgate.formats.framing import HEADERS, any_header
-from dqgate.formats.json import decode_json, tape_of
+from dqgate.formats.json import decode_json
 from dqgate.formats.payloads import COMPILED
 from dqgate.formats.projection import EACH, WHOLE, Path, Projection, Shape, Undecodable
-from dqgate.formats.reading import PAYLOADS, Column, Part
+from dqgate.formats.reading import PAYLOADS, Column, Part, payloads_in_place
 from dqgate.plugin import Batch, FieldState
-from dqgate.protocol.records import Records
 
 if COMPILED:
     from dqgate.formats import json_walk
@@ -117,12 +116,10 @@ class _JsonCensus:
         records = batch.records
         if self._tally is None:
             return range(len(records))
-        if part == "value" and isinstance(records, Records):
-            tape = tape_of(batch.request_state, self._nesting_limit)
-            return self._tally.count_values(records, tape, counts)
-        return self._tally.count_payloads(PAYLOADS[part](records), 0, counts)
+        payloads = payloads_in_place(part, records, batch.topic, batch.request_state)
+        return self._tally.count_payloads(payloads, 0, counts)
 
-    def count(self, payloads: list[Any], skip: int, counts: Counts) -> None:
+    def count(self, payloads: Sequence[Any], skip: int, counts: Counts) -> None:
         if self._tally is not None:
             payloads = [payloads[at] for at in self._tally.count_payloads(payloads, skip, counts)]
         values = []

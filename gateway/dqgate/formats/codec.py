@@ -11,17 +11,15 @@ from dqgate.formats.connect import ConnectType
 from dqgate.formats.framing import Frame
 from dqgate.formats.outline import Outline
 from dqgate.formats.payloads import decline_all
-from dqgate.formats.projection import Path, Projection, Shape, Undecodable, Value, Walked
+from dqgate.formats.projection import Path, Projection, Shape, Undecodable, Value, Walk, Walked
 from dqgate.formats.reading import Column
+from dqgate.formats.sharing import shared
 from dqgate.plugin import Reason
 from dqgate.registry.rule_set import Metadata, RuleSet
 from dqgate.registry.source import BadSchema
 
-Reader: TypeAlias = Callable[[list[bytes], bytes], Column]
+Reader: TypeAlias = Callable[[Sequence[bytes], bytes], Column]
 """Reads one projection from payloads that all start with the given prefix."""
-
-Walk: TypeAlias = Callable[[list[bytes], int], Walked]
-"""Reads one projection from payloads, after that many bytes of each."""
 
 
 class DoesNotFit(Exception):
@@ -41,6 +39,8 @@ class Codec(ABC):
     is_json = False
     resolves = False
     """Whether the format can read a payload with the fields of a later schema."""
+    kind: str
+    """The same for two codecs only if they read payloads alike."""
     record_name: str | None = None
     """The type's name in a subject: its full name, or a JSON Schema's title."""
 
@@ -56,11 +56,11 @@ class Codec(ABC):
     def walk(self, projection: Projection) -> Walk:
         """The format's compiled walk, or `decline_all`."""
 
-    def reader(self, projection: Projection) -> Reader:
+    def reader(self, projection: Projection, *, shares_rows: bool = True) -> Reader:
         """The walk, and `decode` for each payload that it declines."""
-        walk = self.walk(projection)
+        walk = shared(self.kind, projection, self.walk) if shares_rows else self.walk(projection)
 
-        def read(payloads: list[bytes], prefix: bytes) -> Column:
+        def read(payloads: Sequence[bytes], prefix: bytes) -> Column:
             walked = walk(payloads, len(prefix))
             return _complete(walked, payloads, prefix, lambda b: projection.project(self.decode(b)))
 
@@ -74,11 +74,11 @@ class Codec(ABC):
     def check(self, body: bytes) -> list[Reason]:
         """The constraints of the schema that the body breaks. Raises `Undecodable`."""
 
-    def check_all(self, payloads: list[bytes], prefix: bytes) -> Column:
+    def check_all(self, payloads: Sequence[bytes], prefix: bytes) -> Column:
         """The result of `check` as the shape of each payload. None also means no reasons."""
         return _complete(self.walk_valid(payloads, len(prefix)), payloads, prefix, self.check)
 
-    def walk_valid(self, payloads: list[bytes], skip: int) -> Walked:
+    def walk_valid(self, payloads: Sequence[bytes], skip: int) -> Walked:
         """Declines at least the payloads that `check` would find fault with."""
         return decline_all(payloads)
 
@@ -97,12 +97,12 @@ class Codec(ABC):
 
     def annotating_reader(self, projection: Projection) -> Reader:
         """`reader`, which also gives Connect's logical types if the projection asks for them."""
-        read = self.reader(projection)
         types = self.connect_type if projection.connect_types else None
         if not (annotate := types and types.annotator(projection)):
-            return read
+            return self.reader(projection)
+        read = self.reader(projection, shares_rows=False)  # The annotator changes them.
 
-        def read_annotated(payloads: list[bytes], prefix: bytes) -> Column:
+        def read_annotated(payloads: Sequence[bytes], prefix: bytes) -> Column:
             column = read(payloads, prefix)
             column.shapes = list(map(annotate, column.shapes))
             return column
@@ -139,7 +139,7 @@ class Schema(ABC):
 
 
 def _complete(
-    walked: Walked, payloads: list[bytes], prefix: bytes, read: Callable[[bytes], Shape]
+    walked: Walked, payloads: Sequence[bytes], prefix: bytes, read: Callable[[bytes], Shape]
 ) -> Column:
     column = Column(walked[0])
     for index in walked[1]:

@@ -23,7 +23,7 @@ from dqgate.formats.glue import Decompressor
 from dqgate.formats.latest import Latest, LatestSchemas
 from dqgate.formats.payloads import all_start_with
 from dqgate.formats.projection import EACH, TEXT, Path, Projection, Undecodable
-from dqgate.formats.reading import PAYLOADS, Column, Part, merge
+from dqgate.formats.reading import Column, Part, merge, payloads_in_place
 from dqgate.plugin import DEFAULT_NESTING_LIMIT, Context, Record, Unavailable
 from dqgate.registry import SchemaRegistryConfig
 from dqgate.registry.budget import FetchBudget, RequestState
@@ -46,7 +46,7 @@ class SchemaGroup:
     schema: Schema
     codec: Codec
     prefix: bytes
-    payloads: list[bytes]
+    payloads: Sequence[bytes]
     compressed: list[bytes] = field(default_factory=list)
     """The payloads as they were sent, if they had Glue's compression."""
 
@@ -131,7 +131,7 @@ class Schemas:
         part: Part,
         projection: Projection,
         records: Sequence[Record],
-        payloads: list[Any],
+        payloads: Sequence[Any],
         topic: str,
     ) -> Column | None:
         group = self._single_group(part, records, payloads, topic_subject(topic, part))
@@ -146,7 +146,7 @@ class Schemas:
         topic: str = "",
     ) -> Column | Awaitable[Column]:
         """Give each group to the visitor, and put what it returns in the order of the records."""
-        payloads = PAYLOADS[part](records)
+        payloads = payloads_in_place(part, records, topic, request_state)
         subject = topic_subject(topic, part)
         if group := self._single_group(part, records, payloads, subject):
             return visitor(group)
@@ -176,7 +176,7 @@ class Schemas:
         await self.client.close()
 
     def _single_group(
-        self, part: Part, records: Sequence[Record], payloads: list[Any], subject: str | None
+        self, part: Part, records: Sequence[Record], payloads: Sequence[Any], subject: str | None
     ) -> SchemaGroup | None:
         """Return the whole batch as one group, if it has one cached schema and no null payload."""
         try:
@@ -333,7 +333,7 @@ def _groups(
     schema_id: SchemaId, schema: Schema, batch: _FramesById
 ) -> list[tuple[list[int], SchemaGroup]]:
     """Group one schema's records by type. A type that it lacks is an error in the column."""
-    groups: dict[tuple[Codec, bytes], tuple[list[int], SchemaGroup]] = {}
+    groups: dict[tuple[Codec, bytes], dict[int, Frame]] = {}
     for index, frame in batch.frames[schema_id].items():
         try:
             if batch.decompressor and frame.is_compressed:
@@ -342,15 +342,13 @@ def _groups(
         except Undecodable as error:
             batch.column.undecodable[index] = error.with_traceback(None)
             continue
-        key = codec, frame.data[:start]
-        if key not in groups:
-            groups[key] = [], SchemaGroup(schema_id, schema, *key, [])
-        indexes, group = groups[key]
-        indexes.append(index)
-        group.payloads.append(frame.data)
-        if frame.compressed:
-            group.compressed.append(frame.compressed)
-    return list(groups.values())
+        groups.setdefault((codec, frame.data[:start]), {})[index] = frame
+    found = []
+    for (codec, prefix), frames in groups.items():
+        payloads = [frame.data for frame in frames.values()]
+        sent = [frame.compressed for frame in frames.values() if frame.compressed]
+        found.append((list(frames), SchemaGroup(schema_id, schema, codec, prefix, payloads, sent)))
+    return found
 
 
 def _missing_fields(

@@ -18,8 +18,7 @@ from dqgate.formats.json_structure import count_values, nests_deeper_than
 from dqgate.formats.limits import MAX_VALUES, nested_too_deeply, too_many_values
 from dqgate.formats.payloads import COMPILED, decline_all
 from dqgate.formats.projection import Projection, Shape, Undecodable, Value, Walked, decode_text
-from dqgate.plugin import DEFAULT_NESTING_LIMIT, Record
-from dqgate.protocol.records import Records, values_of
+from dqgate.plugin import DEFAULT_NESTING_LIMIT
 
 if COMPILED:
     from dqgate.formats import json_walk
@@ -34,18 +33,20 @@ class JsonReader:
 
     def __init__(self, projection: Projection, nesting_limit: int = DEFAULT_NESTING_LIMIT) -> None:
         self._projection = projection
+        self._is_whole = projection.whole
         self._nesting_limit = nesting_limit
         self._plan = json_walk.Plan(projection, _decode, nesting_limit) if COMPILED else None
 
     def read(self, payload: bytes) -> Shape:
         """Raises `Undecodable`."""
-        shapes, declined = self.walk([payload])
-        if declined:
-            return self._projection.project(decode_json(payload, self._nesting_limit))
-        return shapes[0]
+        if not self._is_whole:
+            shapes, declined = self.walk([payload])
+            if not declined:
+                return shapes[0]
+        return self._projection.project(decode_json(payload, self._nesting_limit))
 
-    def walk(self, payloads: list[Any], skip: int = 0) -> Walked:
-        """Skips the first `skip` bytes of each payload, and leaves to `read` those it declines."""
+    def walk(self, payloads: Sequence[Any], skip: int = 0) -> Walked:
+        """Skips the first `skip` bytes of each payload."""
         if self._plan is not None:
             try:
                 return self._plan.read_payloads(payloads, skip)
@@ -53,20 +54,11 @@ class JsonReader:
                 pass
         return decline_all(payloads)
 
-    def walk_values(self, records: Sequence[Record], request_state: dict[object, Any]) -> Walked:
-        """`walk`, in place. What one rule has validated, the request's next rules needn't."""
-        if self._plan is not None and isinstance(records, Records):
-            try:
-                return self._plan.read_values(records, tape_of(request_state, self._nesting_limit))
-            except RecursionError:
-                pass
-        return self.walk(values_of(records))
 
-
-def tape_of(request_state: dict[object, Any], nesting_limit: int) -> json_walk.Tape:
-    key = json_walk.Tape, nesting_limit
-    tape: json_walk.Tape = request_state.get(key) or request_state.setdefault(key, json_walk.Tape())
-    return tape
+def keep_tape(request_state: dict[object, Any]) -> None:
+    """Have the next walk of a batch's values keep what it validates, for a `Census` after it."""
+    if COMPILED:
+        request_state[json_walk.Tape] = json_walk.Tape()
 
 
 def decode_json(payload: bytes, nesting_limit: int) -> Value:

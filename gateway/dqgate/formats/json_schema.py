@@ -1,6 +1,6 @@
 """A registered JSON Schema. Its records are JSON, so a rule reads them as it reads plain ones."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -8,14 +8,14 @@ from urllib.parse import unquote
 
 import msgspec
 
-from dqgate.formats.codec import Codec, DoesNotFit, Schema, Walk, identical
+from dqgate.formats.codec import Codec, DoesNotFit, Schema, identical
 from dqgate.formats.connect import ConnectType, SchemaNode, connect_type
 from dqgate.formats.framing import Frame
 from dqgate.formats.json import JsonReader
 from dqgate.formats.json_outline import JsonOutline
 from dqgate.formats.json_validator import JsonValidator, pointer, referenced
 from dqgate.formats.payloads import decline_all
-from dqgate.formats.projection import WHOLE, Path, Projection, Undecodable, Value, Walked
+from dqgate.formats.projection import WHOLE, Path, Projection, Undecodable, Value, Walk, Walked
 from dqgate.formats.unenforced import in_json_schema
 from dqgate.plugin import Reason
 from dqgate.registry.source import BadSchema, Source
@@ -35,6 +35,7 @@ class JsonSchema(Schema, Codec):
 
     def __init__(self, source: Source, nesting_limit: int) -> None:
         self._nesting_limit = nesting_limit
+        self.kind = f"JSON {nesting_limit}"
         self._whole = JsonReader(WHOLE, nesting_limit)
         try:
             self._root: Any = self._whole.read(source.text.encode())
@@ -85,7 +86,7 @@ class JsonSchema(Schema, Codec):
         validator, value = self._validator, self.decode(body)
         return [] if validator.is_valid(value) else validator.explain(value, len(body))
 
-    def walk_valid(self, payloads: list[bytes], skip: int) -> Walked:
+    def walk_valid(self, payloads: Sequence[bytes], skip: int) -> Walked:
         nothing, suspects = decline_all(payloads)
         is_valid = self._validator.is_valid
         # Whole values take many times the memory of their payloads.

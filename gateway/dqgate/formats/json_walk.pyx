@@ -2,8 +2,8 @@
 """Reads a projection from JSON in two steps: validate the bytes, then make the wanted fields.
 
 The first step makes no object. It writes a *tape* with one token for each value, from which the
-second step finds its fields. A batch's tape is kept, so a topic's later rules skip the first step.
-So does a `Tally`, which counts fields and makes none.
+second step finds its fields. A `Tally` counts fields and makes none. Where one follows, the
+request's state holds a tape that keeps its tokens, so that the first step is taken only once.
 
 `walking.pxd` has the rules of a walk.
 """
@@ -13,8 +13,8 @@ from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from dqgate.formats.walking cimport At, make_text, set_slot, skip_character, slot_of
-from dqgate.protocol.records cimport Records
+from dqgate.formats.payloads cimport BatchValues
+from dqgate.formats.walking cimport At, locate, make_text, set_slot, skip_character, slot_of
 
 from decimal import Decimal
 
@@ -30,7 +30,7 @@ cdef enum:
     MAX_EXPONENT_DIGITS = 8
     # A payload that would grow the tape past this is declined.
     MAX_TOKENS = 1 << 18
-    # A payload that ends past this many tokens isn't kept, so each rule validates it again.
+    # A payload that ends past this many tokens isn't kept, so it is validated again.
     MAX_KEPT_TOKENS = 1 << 15
     # Decimals this short keep their digits as floats, and integers this short fit 64 bits.
     FLOAT_DIGITS = 15
@@ -60,25 +60,30 @@ cdef class Tape:
     cdef At base
     cdef Token *tokens
     cdef uint32_t count, capacity
+    cdef bint keeps
     cdef uint32_t kept  # The tokens from here on are overwritten by the next payload.
     cdef uint32_t cursor  # The first token of a kept payload, from which a search goes on.
+
+    def __init__(self):
+        self.keeps = True
 
     def __dealloc__(self):
         PyMem_Free(self.tokens)
 
-    cdef inline void open(self, bytes data) noexcept:
-        if data is not self.data:
-            self.data, self.base = data, data
-            self.kept = self.cursor = 0
-
-    cdef Py_ssize_t find(self, Py_ssize_t start, Py_ssize_t end, int levels) noexcept:
-        """The first token of the payload between these positions, or -1 to decline it.
+    cdef Py_ssize_t find(self, payloads, Py_ssize_t place, Py_ssize_t skip, int levels) except -2:
+        """The first token of one of the payloads, or -1 to decline it.
 
         It looks among the kept payloads, and otherwise validates this one. Use the result before
         the next call, which may move the tokens or overwrite them.
         """
-        if end >= 1 << 31:
+        cdef At first, last
+        cdef bytes data = locate(payloads, place, skip, &first, &last)
+        if data is None or first == last or len(data) >= 1 << 31:
             return -1
+        if data is not self.data:
+            self.data, self.base = data, data
+            self.kept = self.cursor = 0
+        cdef Py_ssize_t start = first - self.base
         # A payload's first token has no name, so `name_start` holds where the payload starts.
         cdef uint32_t index = self.cursor
         if index < self.kept and self.tokens[index].name_start > start:
@@ -89,14 +94,13 @@ cdef class Tape:
                 return index
             index = self.tokens[index].next
         cdef uint32_t root = self.kept
-        cdef At last = self.base + end
         self.count = root
-        cdef At at = self.value(skip_space(self.base + start, last), last, levels)
+        cdef At at = self.value(skip_space(first, last), last, levels)
         if at == NULL or skip_space(at, last) != last:
             return -1
         self.tokens[root].name_start = start
         # The search needs the kept payloads in order, so only one that follows them all is kept.
-        if index == root and self.count <= MAX_KEPT_TOKENS:
+        if self.keeps and index == root and self.count <= MAX_KEPT_TOKENS:
             self.kept = self.count
         return root
 
@@ -171,6 +175,11 @@ cdef class Tape:
             if at == end or at[0] != b",":
                 return at + 1 if at != end and at[0] == closing else NULL
             at = skip_space(at + 1, end)
+
+
+cdef Tape tape_for(payloads):
+    kept = (<BatchValues> payloads).request_state.get(Tape) if type(payloads) is BatchValues else None
+    return Tape.__new__(Tape) if kept is None else <Tape?> kept
 
 
 cdef inline At skip_space(At at, At end) noexcept:
@@ -300,31 +309,13 @@ cdef class Plan:
             field.next, self.buckets[bucket] = self.buckets[bucket], field
             self.used_buckets |= 1ULL << <int> bucket
 
-    def read_values(self, Records records not None, Tape tape not None):
-        """Returns a shape for each record, and the indexes of those that it declines."""
-        cdef list shapes = [None] * len(records), declined = []
-        cdef Py_ssize_t index, end, size, root
-        tape.open(records.data)
-        for index in range(len(shapes)):
-            end, size = records.spans[4 * index + 1], records.spans[4 * index + 2]
-            root = tape.find(end - size, end, self.levels) if size > 0 else -1
-            if root < 0:
-                declined.append(index)
-            else:
-                shapes[index] = self.shape(tape, root)
-        return shapes, declined
-
-    def read_payloads(self, list payloads not None, Py_ssize_t skip):
-        """The same for separate payloads, each without its first `skip` bytes."""
+    def read_payloads(self, payloads, Py_ssize_t skip):
+        """Returns a shape for each payload, and the indexes of those that it declines."""
         cdef list shapes = [None] * len(payloads), declined = []
-        cdef Tape tape = Tape.__new__(Tape)
-        cdef bytes payload
+        cdef Tape tape = tape_for(payloads)
         cdef Py_ssize_t index, root
         for index in range(len(shapes)):
-            payload, root = payloads[index], -1
-            if payload is not None and 0 <= skip < len(payload):
-                tape.open(payload)
-                root = tape.find(skip, len(payload), self.levels)
+            root = tape.find(payloads, index, skip, self.levels)
             if root < 0:
                 declined.append(index)
             else:
@@ -566,7 +557,7 @@ cdef class UnknownCount(Count):
 
 @cython.final
 cdef class Tally:
-    """Counts what a `census.Outline` asks for. Its methods return the indexes that it declines."""
+    """Counts what a `census.Outline` asks for."""
 
     cdef list rows, parts
     cdef int levels
@@ -579,34 +570,24 @@ cdef class Tally:
             for holder, spellings in by_holder.items():
                 self.parts.append(StateCount(name, holder, spellings, decode))
 
-    def count_values(self, Records records not None, Tape tape not None, counts):
+    def count_payloads(self, payloads, Py_ssize_t skip, counts):
+        """Returns the indexes of the payloads that it declines."""
         cdef list declined = []
-        cdef Py_ssize_t index, end, size
-        tape.open(records.data)
-        for index in range(len(records)):
-            end, size = records.spans[4 * index + 1], records.spans[4 * index + 2]
-            if size <= 0 or not self.add(tape, end - size, end):
-                declined.append(index)
-        self.move_to(counts)
-        return declined
-
-    def count_payloads(self, list payloads not None, Py_ssize_t skip, counts):
-        cdef list declined = []
-        cdef Tape tape = Tape.__new__(Tape)
-        cdef bytes payload
-        cdef Py_ssize_t index
+        cdef Tape tape = tape_for(payloads)
+        cdef Py_ssize_t index, root
+        cdef Count part
         for index in range(len(payloads)):
-            payload = payloads[index]
-            if payload is not None and 0 <= skip < len(payload):
-                tape.open(payload)
-                if self.add(tape, skip, len(payload)):
-                    continue
-            declined.append(index)
-        self.move_to(counts)
+            root = tape.find(payloads, index, skip, self.levels)
+            if root < 0:
+                declined.append(index)
+            else:
+                self.add(tape, root)
+        for part in self.parts:
+            part.move_to(counts)
         return declined
 
-    cdef bint add(self, Tape tape, Py_ssize_t start, Py_ssize_t end) except -1:
-        cdef Py_ssize_t row, root = tape.find(start, end, self.levels)
+    cdef int add(self, Tape tape, Py_ssize_t root) except -1:
+        cdef Py_ssize_t row
         cdef Step step
         cdef Count part
         for step in self.rows:
@@ -616,9 +597,4 @@ cdef class Tally:
             if row >= 0 and first_byte(tape, row) == b"{":
                 for part in self.parts:
                     part.visit(tape, row, part.path)
-        return root >= 0
-
-    cdef move_to(self, counts):
-        cdef Count part
-        for part in self.parts:
-            part.move_to(counts)
+        return 0

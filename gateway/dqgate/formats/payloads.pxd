@@ -2,9 +2,17 @@
 
 cimport cython
 
+from dqgate.protocol.records cimport Records
+
+
+@cython.final
+cdef class BatchValues:
+    cdef readonly Records records
+    cdef readonly object request_state, topic
+
 
 @cython.locals(payload=bytes)
-cpdef bint all_start_with(list payloads, bytes prefix) except -1
+cpdef bint all_start_with(object payloads, bytes prefix) except -1
 
 @cython.locals(payload=bytes, index=Py_ssize_t, texts=list, declined=list)
-cpdef tuple walk_texts(list payloads)
+cpdef tuple walk_texts(object payloads)

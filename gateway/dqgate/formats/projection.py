@@ -14,11 +14,11 @@ the rule expects an object. So a rule can follow a path with no test but `is Non
 from __future__ import annotations
 
 import enum
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from decimal import Decimal
-from functools import cache
+from functools import lru_cache
 from typing import Any, Final, TypeAlias
 
 import msgspec
@@ -43,6 +43,9 @@ Walked: TypeAlias = tuple[list[Shape], list[int]]
 
 It declines a payload that is null, invalid or of a rare form, and gives None for it.
 """
+
+Walk: TypeAlias = Callable[[Sequence[Any], int], Walked]
+"""Reads one projection from payloads, after that many bytes of each."""
 
 
 class Each(enum.Enum):
@@ -101,11 +104,27 @@ class Projection:
     @property
     def row(self) -> type[Any]:
         """The class of the shape. A reader may use any other that has the same attributes."""
-        return _row(len(self.fields))
+        return _row(tuple(self.fields))
 
     def attribute(self, name: str) -> str:
-        """The attribute of a row that holds this field: `f0` for the first, and so on."""
-        return f"f{list(self.fields).index(name)}"
+        """The attribute of a row that holds this field."""
+        return _attribute(name)
+
+    def union(self, other: Projection) -> Projection | None:
+        """One whose shape serves for both. None if they read some value in different forms."""
+        if self.whole and other.whole:
+            return other if self.floats else self
+        if self.elements and other.elements:
+            elements = self.elements.union(other.elements)
+            return elements and Projection(elements=elements)
+        if not (self.fields and other.fields):
+            return None
+        fields = dict(self.fields)
+        for name, inner in other.fields.items():
+            if (both := fields[name].union(inner) if name in fields else inner) is None:
+                return None
+            fields[name] = both
+        return Projection(fields)
 
     def project(self, value: Value) -> Shape:
         """The shape of a value that is already decoded in full."""
@@ -132,6 +151,11 @@ def decode_text(payload: bytes) -> str:
         raise Undecodable(f"is not valid UTF-8 (byte {error.start})") from None
 
 
-@cache
-def _row(width: int) -> type[Any]:
-    return msgspec.defstruct("Row", [(f"f{i}", Any, None) for i in range(width)], gc=False)
+def _attribute(name: str) -> str:
+    """It appears in generated code, so it holds none of the name's own characters."""
+    return f"f{name.encode(errors='surrogatepass').hex()}"
+
+
+@lru_cache(4096)
+def _row(names: tuple[str, ...]) -> type[Any]:
+    return msgspec.defstruct("Row", [(_attribute(name), Any, None) for name in names], gc=False)

@@ -9,17 +9,26 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, cast
 
 from dqgate.formats.envelope import NULL_PAYLOAD, ChangeEvents, WrapperReader, may_be_wrapper
 from dqgate.formats.framing import HEADERS, Headers, any_header, is_framed
 from dqgate.formats.json import JsonReader
 from dqgate.formats.options import DEFAULT_DECODING, DecodingConfig
-from dqgate.formats.payloads import decline_all, walk_texts
+from dqgate.formats.payloads import BatchValues, decline_all, walk_texts
 from dqgate.formats.plain import DESERIALIZERS
-from dqgate.formats.projection import TEXT, Projection, Shape, Undecodable, Walked, decode_text
+from dqgate.formats.projection import (
+    TEXT,
+    Projection,
+    Shape,
+    Undecodable,
+    Walk,
+    Walked,
+    decode_text,
+)
+from dqgate.formats.sharing import shared
 from dqgate.plugin import DEFAULT_NESTING_LIMIT, ConfigError, Record, Unavailable
-from dqgate.protocol.records import keys_of, values_of
+from dqgate.protocol.records import Records, keys_of, values_of
 from dqgate.registry.budget import RequestState
 
 Part: TypeAlias = Literal["key", "value"]
@@ -28,6 +37,15 @@ PAYLOADS = {"key": keys_of, "value": values_of}
 """How to take that part from each of a batch's records."""
 
 _LONG_BYTES = 8
+
+
+def payloads_in_place(
+    part: Part, records: Sequence[Record], topic: str, request_state: RequestState
+) -> Sequence[Any]:
+    """That part of each record, for a walk: a batch's values aren't copied."""
+    if part == "value" and isinstance(records, Records):
+        return cast("Sequence[Any]", BatchValues(records, topic, request_state))
+    return PAYLOADS[part](records)
 
 
 @dataclass(slots=True)
@@ -68,7 +86,7 @@ class FramedReader(Protocol):
         part: Part,
         projection: Projection,
         records: Sequence[Record],
-        payloads: list[Any],
+        payloads: Sequence[Any],
         topic: str,
     ) -> Column | None:
         """Read these records if they are all of one type whose schema is cached."""
@@ -92,7 +110,6 @@ class ColumnReader:
         decoding: DecodingConfig = DEFAULT_DECODING,
     ) -> None:
         self.part = part
-        self._payloads = PAYLOADS[part]
         self._events = None
         if decoding.envelope == "debezium" and part == "value" and projection:
             self._events = ChangeEvents(projection)
@@ -102,16 +119,23 @@ class ColumnReader:
         self._framed = None if self._format else framed
         self._reads_latest = decoding.reader_schema == "latest"
         self._header = HEADERS[part]
-        self._json = JsonReader(projection, nesting_limit) if projection else None
-        self._read_plain: Callable[[bytes], Shape] = self._json.read if self._json else decode_text
+        self._walk_plain: Walk = _walk_texts
+        self._read_plain: Callable[[bytes], Shape] = decode_text
+        if projection:
+            self._walk_plain = shared(
+                f"JSON {nesting_limit}", projection, lambda p: JsonReader(p, nesting_limit).walk
+            )
+            self._read_plain = JsonReader(projection, nesting_limit).read
         self._unwraps = bool(decoding.envelope and not self._format)
         if self._unwraps:
             required = decoding.envelope == "connect" and part == "value"
             otherwise = None if required else self._read_plain
             self._read_plain = WrapperReader(self._projection, nesting_limit, otherwise).read
-            self._json = None if required else self._json
+            if required or not projection:
+                self._walk_plain = decline_all
         elif self._format and self._projection.whole:
-            self._json, self._read_plain = None, DESERIALIZERS[self._format]
+            self._read_plain = DESERIALIZERS[self._format]
+            self._walk_plain = _walk_texts if self._read_plain is decode_text else decline_all
         elif self._format not in (None, "string"):
             raise ConfigError(
                 f"under `{part}Format: {self._format}` the {part} has no fields; read it whole"
@@ -131,17 +155,24 @@ class ColumnReader:
     def _read(
         self, records: Sequence[Record], request_state: RequestState, topic: str
     ) -> Column | Awaitable[Column]:
-        if self._framed is not None and not self._reads_latest:
-            payloads = self._payloads(records)
-            column = self._framed.read_uniform(
-                self.part, self._projection, records, payloads, topic
-            )
-            if column:
+        payloads = payloads_in_place(self.part, records, topic, request_state)
+        walk = self._walk_plain
+        if self._framed is not None:
+            if not self._reads_latest and (
+                column := self._framed.read_uniform(
+                    self.part, self._projection, records, payloads, topic
+                )
+            ):
                 return column
-        shapes, declined = self._walk(records, request_state)
+            # Avro or Protobuf can also be valid JSON or text, and consumers follow the header.
+            if any_header(records, self._header):
+                walk = decline_all
+        if self._unwraps and any(map(may_be_wrapper, payloads)):
+            walk = decline_all
+        shapes, declined = walk(payloads, 0)
+        column = Column(shapes)
         if not declined:
-            return Column(shapes)
-        column, payloads = Column(shapes), self._payloads(records)
+            return column
         framed = self._read_unframed(records, payloads, declined, column)
         if not framed:
             return column
@@ -159,19 +190,6 @@ class ColumnReader:
         if isinstance(found, Column):
             return merge(column, framed, found)
         return merge_later(column, framed, found)
-
-    def _walk(self, records: Sequence[Record], request_state: RequestState) -> Walked:
-        # Avro or Protobuf bytes can also be valid JSON or text, and consumers follow the header.
-        if self._framed is not None and any_header(records, self._header):
-            return decline_all(records)
-        if self._json is None:
-            is_text = self._read_plain is decode_text
-            return walk_texts(self._payloads(records)) if is_text else decline_all(records)
-        if self._unwraps and any(map(may_be_wrapper, self._payloads(records))):
-            return decline_all(records)
-        if self.part == "value":
-            return self._json.walk_values(records, request_state)
-        return self._json.walk(keys_of(records))
 
     def _read_unframed(
         self,
@@ -204,6 +222,10 @@ class ColumnReader:
 
     def _is_framed(self, payload: bytes, headers: Headers) -> bool:
         return not self._format and is_framed(payload, headers, self._header)
+
+
+def _walk_texts(payloads: Sequence[Any], _skip: int) -> Walked:
+    return walk_texts(payloads)
 
 
 def _find_rows(events: ChangeEvents, column: Column) -> Column:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -42,7 +42,7 @@ class SchemaFile:
             raise ConfigError(f"schemaFile: {name} can't be used: {error}") from None
         return cls(name, schema, codec)
 
-    def group(self, payloads: list[bytes]) -> SchemaGroup:
+    def group(self, payloads: Sequence[bytes]) -> SchemaGroup:
         return SchemaGroup(self.name, self.schema, self.codec, b"", payloads)
 
 

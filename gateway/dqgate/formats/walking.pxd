@@ -12,6 +12,8 @@ from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
+from dqgate.formats.payloads cimport BatchValues
+
 cdef extern from "Python.h":
     """
     #include <structmember.h>
@@ -27,17 +29,37 @@ ctypedef const unsigned char *At
 ctypedef object (*ReadBody)(object plan, At start, At end)
 
 
-cdef inline tuple read_each(object plan, ReadBody read, list payloads, Py_ssize_t skip):
+cdef inline bytes locate(payloads, Py_ssize_t index, Py_ssize_t skip, At *start, At *end):
+    """The buffer that holds a payload, or None if that is null or shorter than `skip`.
+
+    `payloads` is a list or `BatchValues`. The pointers leave out the payload's first `skip` bytes.
+    """
+    cdef bytes data
+    cdef Py_ssize_t stop, size
+    if type(payloads) is BatchValues:
+        data = (<BatchValues> payloads).records.data
+        stop = (<BatchValues> payloads).records.spans[4 * index + 1]
+        size = (<BatchValues> payloads).records.spans[4 * index + 2]
+    else:
+        data = (<list?> payloads)[index]
+        stop = size = -1 if data is None else len(data)
+    if not 0 <= skip <= size:
+        return None
+    end[0] = <At> data + stop
+    start[0] = end[0] - size + skip
+    return data
+
+
+cdef inline tuple read_each(object plan, ReadBody read, payloads, Py_ssize_t skip):
     """A shape for each payload after its first `skip` bytes, and the indexes of those declined."""
     cdef list shapes = [None] * len(payloads), declined = []
-    cdef bytes payload
     cdef Py_ssize_t index
+    cdef At start, end
     for index in range(len(shapes)):
-        payload = payloads[index]
         try:
-            if payload is None or not 0 <= skip <= len(payload):
+            if locate(payloads, index, skip, &start, &end) is None:
                 raise ValueError
-            shapes[index] = read(plan, <At> payload + skip, <At> payload + len(payload))
+            shapes[index] = read(plan, start, end)
         except Exception:
             declined.append(index)
     return shapes, declined

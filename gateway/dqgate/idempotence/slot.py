@@ -175,7 +175,7 @@ class SequenceSlot:
                 break
             snapshot = later.snapshot or snapshot
             covered.append(later)
-        retracts = any([each.retracts for each in covered])
+        retracts = any(each.retracts for each in covered)
         await self._waits.with_retries(lambda: self._producers.save(producer, snapshot, retracts))
         for decision in covered:
             decision.saved = True

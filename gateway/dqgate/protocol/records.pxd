@@ -21,10 +21,10 @@ cdef class _Cursor:
     cdef Py_ssize_t position, end
 
     @cython.locals(raw=cython.ulonglong, byte=cython.ulonglong, half=cython.longlong, place=int)
-    cdef int64_t varint(self, int longest) except? -1
+    cdef inline int64_t varint(self, int longest) except? -1
 
     @cython.locals(size=int64_t)
-    cdef int64_t skip_blob(self) except? -2
+    cdef inline int64_t skip_blob(self) except? -2
 
     @cython.locals(size=int64_t)
     cdef bytes blob(self)
@@ -34,6 +34,7 @@ cdef class _Cursor:
 cdef class Records:
     cdef readonly bytes data
     cdef readonly Py_ssize_t header_count
+    cdef readonly object indexes
     cdef long long[::1] spans
     cdef Py_ssize_t _count
     cdef int64_t _base_timestamp
@@ -47,8 +48,14 @@ cdef class Records:
     @cython.locals(record=WireRecord, headers=int64_t)
     cdef WireRecord _record(self, _Cursor cursor, Py_ssize_t index)
 
-    @cython.locals(index=Py_ssize_t, end=Py_ssize_t, size=Py_ssize_t, values=list)
+    @cython.locals(end=Py_ssize_t, size=Py_ssize_t)
+    cpdef bytes value(self, Py_ssize_t index)
+
+    @cython.locals(index=Py_ssize_t, values=list)
     cpdef list values(self)
+
+    @cython.locals(index=Py_ssize_t, end=Py_ssize_t, size=Py_ssize_t)
+    cpdef bint values_start_with(self, bytes prefix) except -1
 
     @cython.locals(index=Py_ssize_t, cursor=_Cursor, keys=list)
     cpdef list keys(self)

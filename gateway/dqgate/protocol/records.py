@@ -77,7 +77,7 @@ class Records:
     `data` must hold exactly `count` records, with no bytes left over.
     """
 
-    __slots__ = ("_base_timestamp", "_count", "data", "header_count", "spans")
+    __slots__ = ("_base_timestamp", "_count", "data", "header_count", "indexes", "spans")
 
     def __init__(self, data: bytes, count: int, base_timestamp: int) -> None:
         if not 0 <= count <= len(data) // _SMALLEST_RECORD_BYTES:
@@ -87,6 +87,8 @@ class Records:
         self.data = data
         self._count = count
         self.header_count = 0
+        self.indexes: Sequence[int] = range(count)
+        """Each record's index in the whole batch."""
         self.spans = array("q", bytes(8 * _SPAN * count + 8))
         """Four numbers per record: its start, its value's end, its value's size and its size."""
         self._base_timestamp = base_timestamp
@@ -134,12 +136,24 @@ class Records:
         record.headers = _read_headers(cursor, headers) if headers else ()
         return record
 
+    def value(self, index: int) -> bytes | None:
+        if not 0 <= index < self._count:
+            raise IndexError(index)
+        end, size = self.spans[_SPAN * index + 1], self.spans[_SPAN * index + 2]
+        return None if size < 0 else self.data[end - size : end]
+
     def values(self) -> list[bytes | None]:
-        values: list[bytes | None] = []
+        values = []
+        for index in range(self._count):
+            values.append(self.value(index))
+        return values
+
+    def values_start_with(self, prefix: bytes) -> bool:
         for index in range(self._count):
             end, size = self.spans[_SPAN * index + 1], self.spans[_SPAN * index + 2]
-            values.append(None if size < 0 else self.data[end - size : end])
-        return values
+            if size < len(prefix) or not self.data.startswith(prefix, end - size):
+                return False
+        return True
 
     def keys(self) -> list[bytes | None]:
         keys, cursor = [], _Cursor(self.data, 0)
@@ -175,10 +189,16 @@ class Records:
         return stop
 
     def part(self, indexes: Sequence[int]) -> "Records":
-        """A view of these records. Its `header_count` is still that of the whole batch."""
+        """A view of some of a whole batch's records, in their order. It keeps `header_count`."""
         part = Records.__new__(Records)
         part.data, part.header_count = self.data, self.header_count
         part._count, part._base_timestamp = len(indexes), self._base_timestamp
+        index = indexes[0] if indexes else -1
+        if 0 <= index <= self._count - part._count and indexes == range(index, index + part._count):
+            part.indexes = indexes
+            part.spans = self.spans[_SPAN * index : _SPAN * (index + part._count)]
+            return part
+        part.indexes = list(indexes)
         part.spans = array("q", bytes(8 * _SPAN * part._count + 8))
         for place in range(part._count):
             index = indexes[place]

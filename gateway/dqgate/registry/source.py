@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from hashlib import sha256
 from uuid import UUID
 
 from dqgate.registry.rule_set import Metadata, RuleSet
@@ -25,3 +26,8 @@ class Source:
     metadata: Metadata = field(default_factory=Metadata)
     counts_map_entries: bool | None = None
     """Whether producers count Protobuf's map entry types in message indexes, if that is known."""
+
+    @property
+    def digest(self) -> str:
+        """Of all that defines its types."""
+        return sha256(repr((self.kind, self.text, self.references)).encode()).hexdigest()

@@ -6,16 +6,17 @@ For `age > 18 AND email IS NOT NULL` it is, in outline:
         failures = []
         for index, row0 in enumerate(column0):
             if row0 is None: row0 = k0
-            x1 = row0.f0
-            x2 = row0.f1
+            x1 = row0.f616765
+            x2 = row0.f656d61696c
             if not (x1 > k1 if type(x1) is int else k2(x1, k1)):
                 failures.append((index, 0, (x1,), None))
             if not (x2 is not None):
                 failures.append((index, 1, (x2,), None))
         return failures
 
-The source holds only this module's own text and `ScalarFunction.inline` templates. Every name,
-number and pattern of a rule reaches it as a global `kN`, so nothing a user writes becomes code.
+The source holds only this module's own text and `ScalarFunction.inline` templates. A field's name
+reaches it in hexadecimal, and every other name, number and pattern of a rule as a global `kN`, so
+nothing a user writes becomes code.
 """
 
 from __future__ import annotations

@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import astuple
 
 from dqgate.formats.projection import WHOLE
 from dqgate.plugin import DEFAULT_NESTING_LIMIT
@@ -84,8 +85,8 @@ def test_corruption_is_named(kind, body, cause, projection):
 )
 def test_rarer_forms(kind, body, value):
     schema = avro_record(x=kind, age="int")
-    assert read(schema, body + b"\x28", fields("x")).f0 == value
-    assert read(schema, body + b"\x28", fields("age")).f0 == 20
+    assert astuple(read(schema, body + b"\x28", fields("x")))[0] == value
+    assert astuple(read(schema, body + b"\x28", fields("age")))[0] == 20
 
 
 @pytest.mark.parametrize("projection", [fields("age"), fields("next.age"), WHOLE])

@@ -4,6 +4,7 @@ from decimal import Decimal
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import astuple
 
 from dqgate.formats.projection import EACH, WHOLE, Projection, Undecodable
 from tests.support.schemas import codec, fields, protobuf
@@ -95,7 +96,7 @@ def test_a_batch_reads_as_its_records_do_alone(paths, place, noise):
 def test_a_cut_record_cannot_borrow_from_the_next():
     column = CODEC.reader(fields("count", "note"))([b"\x12\x04", b"\x08\x01"], b"")
     assert list(column.undecodable) == [0]
-    assert column.shapes[1].f0 == 1
+    assert astuple(column.shapes[1])[0] == 1
 
 
 @pytest.mark.parametrize(
@@ -143,4 +144,4 @@ def test_a_message_that_is_sent_twice_is_merged_even_if_the_first_has_no_shape()
     body = protobuf(ORDER, {"day": {"year": 2024, "month": 2, "day": 29}})
     body += protobuf(ORDER, {"day": {"day": 3}})
     assert CODEC.decode(body)["day"] == date(2024, 2, 3)
-    assert CODEC.reader(fields("day.year"))([body], b"").shapes[0].f0 is None
+    assert astuple(CODEC.reader(fields("day.year"))([body], b"").shapes[0])[0] is None

@@ -1,6 +1,6 @@
 """A registered Avro schema."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,13 +10,13 @@ from dqgate.formats.avro.encoding import rewrite
 from dqgate.formats.avro.outline import AvroOutline
 from dqgate.formats.avro.resolution import adds_fields, resolve
 from dqgate.formats.avro.schema import AvroField, AvroType, SchemaParser, branches
-from dqgate.formats.codec import Codec, DoesNotFit, Reader, Schema, Walk
+from dqgate.formats.codec import Codec, DoesNotFit, Reader, Schema
 from dqgate.formats.connect import ConnectType, SchemaNode, connect_type
 from dqgate.formats.constraints import MAX_REASONS, Constraints
 from dqgate.formats.framing import Frame
 from dqgate.formats.limits import MAX_VALUES
 from dqgate.formats.payloads import COMPILED, decline_all
-from dqgate.formats.projection import WHOLE, Path, Projection, Value, Walked
+from dqgate.formats.projection import WHOLE, Path, Projection, Value, Walk, Walked
 from dqgate.formats.reading import Column
 from dqgate.plugin import Reason
 from dqgate.registry.source import Source
@@ -30,6 +30,7 @@ class AvroSchema(Schema, Codec):
 
     def __init__(self, source: Source, nesting_limit: int) -> None:
         self._nesting_limit = nesting_limit
+        self.kind = f"{source.digest} {nesting_limit}"
         parsed = SchemaParser(source.text, source.references.values())
         self.root = parsed.root
         self.record_name = self.root.name or self.root.kind
@@ -64,7 +65,7 @@ class AvroSchema(Schema, Codec):
         read_whole = self.annotating_reader(replace(WHOLE, connect_types=projection.connect_types))
         types = latest.connect_type if projection.connect_types else None
 
-        def read(payloads: list[bytes], prefix: bytes) -> Column:
+        def read(payloads: Sequence[bytes], prefix: bytes) -> Column:
             column = read_whole(payloads, prefix)
             for index, value in enumerate(column.shapes):
                 resolve(self.root, latest.root, value)
@@ -93,7 +94,7 @@ class AvroSchema(Schema, Codec):
             decode(self.root, body, self._nesting_limit, check_field if constraints else None)
         return reasons
 
-    def walk_valid(self, payloads: list[bytes], skip: int) -> Walked:
+    def walk_valid(self, payloads: Sequence[bytes], skip: int) -> Walked:
         return self._validate(payloads, skip)
 
     def outline(self) -> AvroOutline:

@@ -54,7 +54,7 @@ cdef class Plan:
         for node, wanted in unfilled:
             (<Step> steps[node, wanted]).fill(node, wanted, step_for)
 
-    def read_payloads(self, list payloads not None, Py_ssize_t skip):
+    def read_payloads(self, payloads, Py_ssize_t skip):
         return read_each(self, read_body, payloads, skip)
 
 

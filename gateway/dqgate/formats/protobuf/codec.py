@@ -1,6 +1,6 @@
 """A registered Protobuf schema, and the message types in it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -10,13 +10,13 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from dqgate.formats.codec import Codec, Schema, Walk, identical
+from dqgate.formats.codec import Codec, Schema, identical
 from dqgate.formats.connect import VARIABLE_DECIMAL, ConnectType, SchemaNode, connect_type
 from dqgate.formats.constraints import KEYWORDS, MAX_REASONS, Constraints
 from dqgate.formats.framing import Frame
 from dqgate.formats.limits import too_many_values
 from dqgate.formats.payloads import COMPILED, decline_all
-from dqgate.formats.projection import Path, Projection, Undecodable, Value, Walked
+from dqgate.formats.projection import Path, Projection, Undecodable, Value, Walk, Walked
 from dqgate.formats.protobuf import meta
 from dqgate.formats.protobuf.counting import ValueCounter
 from dqgate.formats.protobuf.editing import edit
@@ -35,6 +35,7 @@ if COMPILED:
 class ProtobufSchema(Schema):
     def __init__(self, source: Source, nesting_limit: int) -> None:
         self._nesting_limit = nesting_limit
+        self._digest = source.digest
         files = SchemaFiles(source)
         self.unenforced = files.unenforced
         self.messages = files.messages
@@ -51,7 +52,7 @@ class ProtobufSchema(Schema):
             message_type = message_at(
                 messages, indexes, self._implied_entries, self._counts_entries
             )
-            self._codecs[indexes] = MessageCodec(message_type, self._nesting_limit)
+            self._codecs[indexes] = MessageCodec(message_type, self._digest, self._nesting_limit)
         return self._codecs[indexes], start
 
     def codec_named(self, message_type: str | None) -> Codec:
@@ -70,7 +71,7 @@ class ProtobufSchema(Schema):
         if len(found) != 1:
             names = ", ".join(each.full_name for each in declared)
             raise BadSchema(f"set messageType to one of {names}")
-        return MessageCodec(found[0], self._nesting_limit)
+        return MessageCodec(found[0], self._digest, self._nesting_limit)
 
     @cached_property
     def _by_name(self) -> list[Any]:
@@ -82,7 +83,8 @@ class ProtobufSchema(Schema):
 
 
 class MessageCodec(Codec):
-    def __init__(self, message_type: Any, nesting_limit: int) -> None:
+    def __init__(self, message_type: Any, digest: str, nesting_limit: int) -> None:
+        self.kind = f"{digest} {message_type.full_name} {nesting_limit}"
         self._nesting_limit = nesting_limit
         self._type = message_type
         self.record_name = message_type.full_name
@@ -119,7 +121,7 @@ class MessageCodec(Codec):
         violations = self._violations(self._constraints, self._message(body), "")
         return list(islice(violations, MAX_REASONS))
 
-    def walk_valid(self, payloads: list[bytes], skip: int) -> Walked:
+    def walk_valid(self, payloads: Sequence[bytes], skip: int) -> Walked:
         return self._validate(payloads, skip)
 
     def outline(self) -> ProtobufOutline:

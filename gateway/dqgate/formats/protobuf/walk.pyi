@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from dqgate.formats.projection import Projection, Walked
@@ -6,4 +7,4 @@ class Plan:
     def __init__(
         self, root: Any, projection: Projection | None, nesting_limit: int, max_bytes: int
     ) -> None: ...
-    def read_payloads(self, payloads: list[bytes], skip: int) -> Walked: ...
+    def read_payloads(self, payloads: Sequence[bytes], skip: int) -> Walked: ...

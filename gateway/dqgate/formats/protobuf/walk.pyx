@@ -59,7 +59,7 @@ cdef class Plan:
             library = wanted and library_reader(descriptor, wanted, nesting_limit)
             (<Message> messages[descriptor, wanted]).fill(descriptor, wanted, library, message_for)
 
-    def read_payloads(self, list payloads not None, Py_ssize_t skip):
+    def read_payloads(self, payloads, Py_ssize_t skip):
         return read_each(self, read_body, payloads, skip)
 
 
