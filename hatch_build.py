@@ -26,12 +26,7 @@ from Cython.Compiler.Main import Context
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 _SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
-_DIRECTIVES = (
-    "language_level=3",
-    "annotation_typing=False",
-    "boundscheck=False",
-    "initializedcheck=False",
-)
+_DIRECTIVES = ("language_level=3", "annotation_typing=False", "initializedcheck=False")
 _CYTHON_FLAGS = ("--include-dir=.", f"--directive={','.join(_DIRECTIVES)}")
 # -O3 takes a third longer to compile these loops, and runs them no faster.
 _C_FLAGS = ("-O2", "-g0")

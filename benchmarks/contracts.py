@@ -145,7 +145,7 @@ async def measure_counting(folder: Path, values: list[bytes], rounds: int) -> fl
     plugins = load(folder, {}), load(folder, {}, monitors=MONITORS)
     parts = [values[at : at + PART_RECORDS] for at in range(0, len(values), PART_RECORDS)]
     packed = [
-        Records(bytes(write_records([NewRecord(value=v) for v in part], 0)), len(part), 0)
+        Records(bytes(write_records([NewRecord(value=v) for v in part], 0)[0]), len(part), 0)
         for part in parts
     ]
     best = [math.inf, math.inf]

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Literal, Self
 from weakref import WeakKeyDictionary
 
@@ -164,17 +165,18 @@ class SchemaPayloadPlugin(SchemaIdPolicy[SchemaPayloadConfig]):
 
     def _by_file(self, batch: Batch, file: SchemaFile) -> Column | Awaitable[Column]:
         records = batch.records
-        values = {i: value for i, value in enumerate(values_of(records)) if value is not None}
-        found = self._check(batch, file.group(list(values.values())))
-        column = merge(Column([None] * len(records)), list(values), found)
+        values = values_of(records)
+        indexes = [index for index, value in enumerate(values) if value is not None]
+        found = self._check(batch, file.group([value for value in values if value is not None]))
+        column = merge(Column([None] * len(records)), indexes, found)
         if not (column.undecodable or any_header(records, VALUE_HEADER)):
             return column
         framed = []
-        for index, value in values.items():
+        for index in indexes:
             if is_framed(b"", records[index].headers):
                 framed.append(index)
             # Avro's bytes can begin as an id does, so a prefix counts only if the file doesn't fit.
-            elif (error := column.undecodable.get(index)) and is_framed(value, ()):
+            elif (error := column.undecodable.get(index)) and is_framed(values[index] or b"", ()):
                 if self._schemas:
                     framed.append(index)
                 else:
@@ -234,7 +236,7 @@ class SchemaPayloadPlugin(SchemaIdPolicy[SchemaPayloadConfig]):
     def _verdict(self, batch: Batch, columns: Sequence[Column]) -> Verdict:
         found: dict[int, list[Reason]] = {}
         for part, column in zip(self._parts, columns, strict=True):
-            broken = {index: reasons for index, reasons in enumerate(column.shapes) if reasons}
+            broken = dict(compress(enumerate(column.shapes), column.shapes))
             for index, error in column.undecodable.items():
                 reason = None if self._file else self._id_reason(batch.records[index], part)
                 condition = "Wrong subject" if isinstance(error, WrongSubject) else "Invalid schema"

@@ -55,7 +55,9 @@ class OnlyWaits(Costly):
 
 async def turns(rules, values, requests=1):
     """The seconds that each turn of the loop takes, while the rules judge these values."""
-    records = Records(bytes(write_records([NewRecord(value=v) for v in values], 0)), len(values), 0)
+    records = Records(
+        bytes(write_records([NewRecord(value=v) for v in values], 0)[0]), len(values), 0
+    )
     judging = asyncio.gather(*(judge(rules, "t", 0, records) for _ in range(requests)))
     seconds = []
     while not judging.done():

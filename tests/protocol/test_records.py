@@ -38,8 +38,8 @@ def test_records_are_read_and_written_as_aiokafka_does(module, records):
     body, base = built_by_aiokafka(records)[61:], records[0][3]
     read = module.Records(body, len(records), base)
     assert fields(read) == records
-    assert module.write_records(read, base) == body
-    assert module.write_records([NewRecord(*each) for each in records], base) == body
+    assert module.write_records(read, base)[0] == body
+    assert module.write_records([NewRecord(*each) for each in records], base)[0] == body
 
 
 @both_forms
@@ -67,7 +67,7 @@ def test_the_attributes_are_one_byte_and_no_varint(module):
 @both_forms
 def test_a_header_name_that_is_not_utf_8_survives_a_rebuild(module):
     body = sized(START + blob(None) + blob(None) + varint(1) + blob(b"\xff\xfe") + blob(None))
-    assert module.write_records(module.Records(body, 1, 0), 0) == body
+    assert module.write_records(module.Records(body, 1, 0), 0)[0] == body
 
 
 @both_forms
@@ -112,5 +112,5 @@ def test_a_part_holds_no_record_from_outside_its_parent(module, index):
 )
 def test_content_size_is_at_most_two_bytes_a_header_over_the_true_size(module, sent):
     # The length, attributes, two deltas and header count take a byte each here.
-    written = len(module.write_records([sent], 0)) - 5
+    written = len(module.write_records([sent], 0)[0]) - 5
     assert written <= module.content_size(sent) <= written + 2 * len(sent.headers)

@@ -60,7 +60,11 @@ async def results_of(plugin: ContractPlugin, *values: Any, topic: str = "t") -> 
     judgement = await judge([Rule("rule", CONTRACT, plugin, 0, None)], topic, 0, records)
     verdict = plugin.judge(Batch(topic, 0, records, range(len(records))))
     verdict = await verdict if asyncio.iscoroutine(verdict) else verdict
-    assert verdict.rewrites == judgement.rewrites, "a retry differs"
+    first, retry = (
+        {index: (r.key, r.value, r.headers, r.timestamp) for index, r in each.rewrites.items()}
+        for each in (judgement, verdict)
+    )
+    assert first == retry, "a retry differs"
     reasons = {finding.index: finding.reasons for finding in judgement.findings}
     severities = {violation.index: violation.severity for violation in verdict.violations}
     return [

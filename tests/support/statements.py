@@ -28,7 +28,7 @@ def record(value):
 
 def packed(*values):
     """Records as the gateway reads them from the wire."""
-    return Records(bytes(write_records(map(record, values), 0)), len(values), 0)
+    return Records(bytes(write_records(map(record, values), 0)[0]), len(values), 0)
 
 
 def batch(*values, partition=0):

@@ -5,13 +5,12 @@ stays the bytes that the producer wrote, so no number is rounded and no text is 
 """
 
 import enum
-from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, ClassVar, Final
+from typing import Any, Final
 
 import msgspec
 
@@ -20,7 +19,7 @@ from dqgate.formats.codec import DoesNotFit
 from dqgate.formats.connect import ConnectType, is_placeholder
 from dqgate.formats.envelope import unwrap, wrapper_type
 from dqgate.formats.framed import Schemas
-from dqgate.formats.framing import HEADERS, is_framed
+from dqgate.formats.framing import HEADERS, any_header, is_framed
 from dqgate.formats.json import JsonReader
 from dqgate.formats.projection import EACH, WHOLE, Path, Undecodable, Value
 from dqgate.formats.reading import PAYLOADS, Column, Part
@@ -30,6 +29,7 @@ from dqgate.registry.budget import RequestState
 from dqgate.sql.numbers import number_text
 from dqgate.sql.values import text_form
 
+_Raw = msgspec.Raw
 _NOT_AN_OBJECT = "is not an object"
 _EVENT_METADATA = {"op", "source", "transaction", "ts_ms", "ts_ns", "ts_us"}
 STATEMENT_FIELDS = ("query", "redo_sql")
@@ -49,25 +49,24 @@ class Missing(enum.Enum):
 MISSING: Final = Missing.MISSING
 
 
-class Document(ABC):
+class Document:
     """`get` and `take` give `MISSING` for a path that doesn't exist.
 
     Only `expand` takes a path with `EACH` in it. The methods that read raise `Undecodable`.
     """
 
-    typed: ClassVar[bool]
-    """Whether a schema fixes the fields, as in Avro and Protobuf. A null then counts as missing."""
-    rows: Sequence[Path] = ((),)
-    """The paths of the objects that a contract's columns describe, such as `before` and `after`."""
-    current_row: Path | None = ()
-    """The row that checks and defaults apply to. A delete has none."""
-    event: Path | None = None
-    """The path of Debezium's change event, if the document is one."""
-    connect_type: ConnectType | None = None
-
-    def __init__(self, root: dict[str, Any], json: JsonReader) -> None:
+    def __init__(self, root: dict[str, Any], json: JsonReader, typed: bool) -> None:
         self._root = root
         self._json = json
+        self.typed = typed
+        """Whether a schema fixes the fields, as in Avro. A null then counts as missing."""
+        self.rows: Sequence[Path] = ((),)
+        """The paths of the objects that a contract's columns describe, such as `after`."""
+        self.current_row: Path | None = ()
+        """The row that checks and defaults apply to. A delete has none."""
+        self.event: Path | None = None
+        """The path of Debezium's change event, if the document is one."""
+        self.connect_type: ConnectType | None = None
 
     def get(self, path: Path) -> Any:
         return self._decoded(self._raw(path))
@@ -115,8 +114,10 @@ class Document(ABC):
 
     def clear_statement(self) -> None:
         """Nulls a change event's SQL, which repeats the values of its row."""
+        if self.event is None:
+            return
         for name in STATEMENT_FIELDS:
-            if self.event is not None and self.has_data(path := (*self.event, "source", name)):
+            if self.has_data(path := (*self.event, "source", name)):
                 self._clear(path)
 
     def holds_placeholder(self, path: Path) -> bool:
@@ -172,9 +173,9 @@ class Document(ABC):
         """Raises `DoesNotFit`."""
         self.put(path, new)
 
-    @abstractmethod
     def encode(self) -> bytes:
         """Return the original payload if nothing has changed. Raises `DoesNotFit`."""
+        raise NotImplementedError
 
     def _clear(self, path: Path) -> None:
         if self.typed:
@@ -194,7 +195,7 @@ class Document(ABC):
         for depth in range(len(path) - 1):
             member = _member(parent, path[depth])
             wanted = dict if type(path[depth + 1]) is str else list
-            if type(member) is msgspec.Raw and memoryview(member)[0] == _OPENING[wanted]:
+            if type(member) is _Raw and memoryview(member)[0] == _OPENING[wanted]:
                 member = parent[path[depth]] = _members(bytes(member), self._json, wanted)
             if type(member) is not wanted:
                 return parent, depth
@@ -203,23 +204,24 @@ class Document(ABC):
 
     def _decoded(self, member: Any) -> Any:
         """Decode the raw JSON in a member."""
-        if type(member) is msgspec.Raw:
-            return self._json.read(bytes(member))
+        if type(member) is _Raw:
+            text = bytes(member)
+            if text.startswith(b'"') and b"\\" not in text and text.isascii():
+                return text[1:-1].decode()
+            return self._json.read(text)
         if type(member) is dict:
             return {name: self._decoded(inner) for name, inner in member.items()}
-        return list(map(self._decoded, member)) if type(member) is list else member
+        return [self._decoded(each) for each in member] if type(member) is list else member
 
 
 class _JsonDocument(Document):
-    typed = False
-
     def __init__(self, payload: bytes, framed: FramedDocument | None, json: JsonReader) -> None:
         self._payload = payload
         self._framed = framed
         self._body = ((framed and framed.json_body) or payload).removeprefix(BOM_UTF8)
         self._edited = False
         self.has_connect_schema = False
-        super().__init__(_members(self._body, json, dict), json)
+        Document.__init__(self, _members(self._body, json, dict), json, False)
 
     def encode(self) -> bytes:
         try:
@@ -235,7 +237,7 @@ class _JsonDocument(Document):
         return self._framed.with_body(self._framed.body[: -len(self._body)] + body)
 
     def put(self, path: Path, value: Any) -> None:
-        super().put(path, value)
+        Document.put(self, path, value)
         self._edited = True
 
     def replace(self, path: Path, old: Value, new: Value) -> None:
@@ -248,13 +250,11 @@ class _JsonDocument(Document):
 
 
 class _TypedDocument(Document):
-    typed = True
-
     def __init__(self, framed: FramedDocument, json: JsonReader) -> None:
         if not isinstance(framed.value, dict):
             raise Undecodable(_NOT_AN_OBJECT)
         self._framed = framed
-        super().__init__(framed.value, json)
+        super().__init__(framed.value, json, typed=True)
 
     def get(self, path: Path) -> Any:
         """Protobuf reads unset text as `""`. An unset number can't be told from a real 0."""
@@ -289,12 +289,11 @@ class _TypedDocument(Document):
 class _WholeKey(_TypedDocument):
     """A key that is masked as one value. It is this document's only field."""
 
-    rows = (("key",),)
-    current_row = rows[0]
-
     def __init__(self, payload: bytes, framed: FramedDocument | None, json: JsonReader) -> None:
         self._schema = framed
-        Document.__init__(self, {"key": framed.value if framed else text_or_bytes(payload)}, json)
+        key = framed.value if framed else text_or_bytes(payload)
+        Document.__init__(self, {"key": key}, json, typed=True)
+        self.rows, self.current_row = [("key",)], ("key",)
 
     def _was_sent(self, path: Path) -> bool:
         return True
@@ -337,10 +336,13 @@ class DocumentReader:
         opened: dict[int, FramedDocument | None] = {}
         framed = []
         may_be_framed = not (part == "key" and self._plain_keys)
+        has_header = any_header(records, header := HEADERS[part])
         for index, payload in enumerate(payloads):
             if payload is None:
                 column.nulls.append(index)
-            elif may_be_framed and is_framed(payload, records[index].headers, HEADERS[part]):
+            elif may_be_framed and is_framed(
+                payload, records[index].headers if has_header else (), header
+            ):
                 framed.append(index)
             else:
                 opened[index] = None

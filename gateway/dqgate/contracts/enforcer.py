@@ -6,7 +6,7 @@ fields that are dropped. On a topic with masks, every record ends up masked, wit
 
 from collections import Counter
 from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from dqgate.contracts.contract import Contract
 from dqgate.contracts.counting import FieldCounter
@@ -21,7 +21,6 @@ from dqgate.formats.reading import Column
 from dqgate.plugin import (
     Batch,
     FieldState,
-    NewRecord,
     Reason,
     Record,
     Severity,
@@ -29,25 +28,27 @@ from dqgate.plugin import (
     Verdict,
     Violation,
 )
+from dqgate.protocol.records import WireRecord, values_of
 from dqgate.sql.evaluator import Evaluator
 from dqgate.sql.expression import FieldRef, IsNull, Not, Or, Payload, Term, inputs
 
 _RESHAPING = "renames and defaults fit the record"
+_LEAST_SEVERE = Severity.ADVISORY
 _DROPPING = "unknown_fields: drop"
 
 
-@dataclass(slots=True)
 class _RecordState:
     """One record, and what the steps so far have done to it."""
 
-    index: int
-    record: Record
-    document: Document | None
-    reshaped: bool = True
-    """False if the renames and defaults didn't fit, so that the record is as it was sent."""
-    rewritten: bool = False
-    reasons: list[Reason] = field(default_factory=list)
-    severity: Severity = Severity.ADVISORY
+    def __init__(self, index: int, record: Record, document: Document | None) -> None:
+        self.index = index
+        self.record = record
+        self.document = document
+        self.reshaped = True
+        """False if the renames and defaults didn't fit, so that the record is as it was sent."""
+        self.rewritten = False
+        self.reasons: list[Reason] = []
+        self.severity: Severity = _LEAST_SEVERE
 
     def fail(self, reasons: Sequence[Reason], severity: Severity) -> None:
         self.reasons += (reason for reason in reasons if reason not in self.reasons)
@@ -57,7 +58,7 @@ class _RecordState:
     def rewrite(self, value: bytes) -> None:
         record = self.record
         if value != record.value:
-            self.record = NewRecord(record.key, value, record.headers, record.timestamp)
+            self.record = WireRecord(record.key, value, record.headers, record.timestamp)
             self.rewritten = True
 
 
@@ -167,12 +168,13 @@ class Enforcer:
     async def _judge_and_edit(self, batch: Batch) -> Verdict:
         if not (indexes := await self._candidates(batch)):
             return Verdict()
-        opened = await self._open(batch, [batch.records[index] for index in indexes])
+        records = [batch.records[index] for index in indexes]
+        opened = await self._open(batch, records)
         outages = {indexes[position]: str(error) for position, error in opened.unavailable.items()}
         states = []
         for position, index in enumerate(indexes):
             if index not in outages:
-                states.append(_RecordState(index, batch.records[index], opened.shapes[position]))
+                states.append(_RecordState(index, records[position], opened.shapes[position]))
                 if position in opened.undecodable:
                     self._fail_undecodable(states[-1], opened.undecodable[position])
         if self.contract.reshaping:
@@ -195,7 +197,7 @@ class Enforcer:
     async def _candidates(self, batch: Batch) -> list[int]:
         """The indexes of the records that may need an edit or fail a check."""
         if self._prefilter is None or self._mostly_edited:
-            return [i for i, record in enumerate(batch.records) if record.value is not None]
+            return [i for i, value in enumerate(values_of(batch.records)) if value is not None]
         verdict = await _awaited(self._prefilter.judge(batch))
         return sorted([*(violation.index for violation in verdict.violations), *verdict.unjudged])
 
@@ -247,11 +249,11 @@ class Enforcer:
         self, batch: Batch, states: Sequence[_RecordState], outages: dict[int, str]
     ) -> None:
         states = [state for state in states if state.reshaped]
-        records = [state.record for state in states]
-        offsets = [batch.offsets[state.index] for state in states]
-        verdict = await _awaited(
-            self._evaluator.judge(replace(batch, records=records, offsets=offsets))
-        )
+        if len(states) < len(batch.offsets) or any(state.rewritten for state in states):
+            records = [state.record for state in states]
+            offsets = [batch.offsets[state.index] for state in states]
+            batch = replace(batch, records=records, offsets=offsets)
+        verdict = await _awaited(self._evaluator.judge(batch))
         outages.update({states[position].index: verdict.fault for position in verdict.unjudged})
         for violation in verdict.violations:
             states[violation.index].fail(violation.reasons, violation.severity)
@@ -261,7 +263,7 @@ class Enforcer:
             state.severity = Severity.WITHHOLD
             return
         try:
-            if reasons := self._masks.apply(state.document, fired, reshaped=state.reshaped):
+            if reasons := self._masks.apply(state.document, fired, state.reshaped):
                 state.fail(reasons, Severity.WITHHOLD)
             else:
                 state.rewrite(state.document.encode())
@@ -277,13 +279,16 @@ class Enforcer:
 
 
 def _verdict(
-    states: Sequence[_RecordState],
+    states: list[_RecordState],
     outages: dict[int, str],
     counts: dict[tuple[str, FieldState], int],
 ) -> Verdict:
-    judged = [state for state in states if state.index not in outages]
-    violations = [Violation(s.index, s.reasons, s.severity) for s in judged if s.reasons]
-    rewrites = {state.index: state.record for state in judged if state.rewritten}
+    violations, rewrites = [], {}
+    for state in states:
+        if state.reasons and state.index not in outages:
+            violations.append(Violation(state.index, state.reasons, state.severity))
+        if state.rewritten and state.index not in outages:
+            rewrites[state.index] = state.record
     fault = next(iter(outages.values()), "")
     return Verdict(violations, rewrites, sorted(outages), fault, counts or None)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from dqgate.contracts.bruin import LoadError
@@ -29,11 +29,12 @@ _LITERAL_STARS = re.compile(r'"[^"]*"|\[\*\]')
 _SQL_NAME = re.compile(r"record\.(key|value|header)s?(?:\.(.+))?")
 
 
-@dataclass(frozen=True, slots=True)
 class _ColumnMask:
-    column: str
-    method: str
-    apply: Masker
+    def __init__(self, column: str, method: str, apply: Masker) -> None:
+        self.column = column
+        self.method = method
+        self.apply = apply
+        self.takes_connect_types = method in CONNECT_METHODS
 
     def failure(self, error: Unmaskable) -> Reason:
         condition = f"{self.column}: mask {self.method}"
@@ -102,7 +103,7 @@ class Masks:
         quoted = f"{path.lower() if path.startswith(PART_PREFIXES['header']) else path}."
         return any(h.startswith(quoted) or quoted.startswith(h) for h in self._hidden)
 
-    def apply(self, document: Document, fired: list[str], *, reshaped: bool) -> list[Reason]:
+    def apply(self, document: Document, fired: list[str], reshaped: bool) -> list[Reason]:
         """Masks a value's fields. Removes or redacts those that can't be masked, and says why.
 
         `fired` gets the column's name for each masked value. Raises `Undecodable` and `DoesNotFit`.
@@ -164,7 +165,7 @@ class Masks:
             return
         if value is None or document.holds_placeholder(path):
             return
-        read = document.annotated(path, value) if mask.method in CONNECT_METHODS else value
+        read = document.annotated(path, value) if mask.takes_connect_types else value
         if not identical(value, masked := mask.apply(read)):
             document.replace(path, value, masked)
         fired.append(mask.column)
@@ -281,7 +282,7 @@ def _moved_sources(asset: Asset, fields: Fields, sources: Mapping[Path, _ColumnM
     """
     targets = [fields.of(column).path for column in asset.columns if column.source_column]
     return {
-        path: replace(mask, apply=partial(_unless_empty, mask.apply))
+        path: _ColumnMask(mask.column, mask.method, partial(_unless_empty, mask.apply))
         for path, mask in sources.items()
         if not any(overlap(path, target) for target in targets)
     }

@@ -103,13 +103,15 @@ def _compile(method: str, parameter: str | None, key: bytes | None) -> Masker:
 
 
 def _text(value: Any) -> str:
-    if (text := text_form(value)) is None:
+    if (text := value if type(value) is str else text_form(value)) is None:
         raise Unmaskable("it has no text form")
     return text
 
 
 def _bytes(value: Any) -> bytes:
-    return value if type(value) is bytes else _text(value).encode(errors="surrogatepass")
+    if type(value) is bytes:
+        return value
+    return (value if type(value) is str else _text(value)).encode("utf-8", "surrogatepass")
 
 
 def _sha256(value: Any) -> str:

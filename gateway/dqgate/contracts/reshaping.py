@@ -77,11 +77,13 @@ class Reshaping:
 
     def apply(self, document: Document, timestamp: int) -> bool:
         """Returns whether the document changed. Raises `DoesNotFit` and `Undecodable`."""
-        renames = [pair for row in document.rows for pair in self._due_renames(document, row)]
+        renames = self._due_renames(document)
         # Every source is removed before any target is set, so that two columns can swap names.
         moving = [(target, document.take(source)) for source, target in renames]
         # Shallower targets come first, so that an object is set before the fields within it.
-        for target, member in sorted(moving, key=lambda pair: len(pair[0])):
+        if len(moving) > 1:
+            moving.sort(key=_depth)
+        for target, member in moving:
             if member is not MISSING:
                 document.put(target, member)
         changed = bool(renames)
@@ -95,13 +97,20 @@ class Reshaping:
                     changed = True
         return changed
 
-    def _due_renames(self, document: Document, row: Path) -> Iterator[tuple[Path, Path]]:
-        for array, sources, targets in self._moves:
-            for element in document.expand(row + array):
-                if source := document.first_present(element, sources):
-                    target = document.first_present(element, targets)
-                    if target is None or _may_overwrite(document, source, target):
-                        yield source, target or element + targets[0]
+    def _due_renames(self, document: Document) -> list[tuple[Path, Path]]:
+        found = []
+        for row in document.rows:
+            for array, sources, targets in self._moves:
+                for element in document.expand(row + array):
+                    if source := document.first_present(element, sources):
+                        target = document.first_present(element, targets)
+                        if target is None or _may_overwrite(document, source, target):
+                            found.append((source, target or element + targets[0]))
+        return found
+
+
+def _depth(move: tuple[Path, object]) -> int:
+    return len(move[0])
 
 
 def _missing_fields(document: Document, spellings: _Spellings) -> Iterator[Path]:

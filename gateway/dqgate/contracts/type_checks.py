@@ -38,6 +38,8 @@ _is_base64 = compile_regex(
 
 _MAX_COMPACT_INT = (1 << 30) - 1
 _FLOAT_DIGITS = 14
+_WHOLE = 1.5 * 2**52
+"""Floats of this size have no fraction, so adding it rounds, in a fifth of the time of `round`."""
 _LARGEST_FLOAT = {32: Decimal("3.4028235e38"), 64: Decimal(repr(sys.float_info.max))}
 _WIDE_CONTEXT = decimal.Context(
     2 * MAX_DIGITS, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[]
@@ -110,7 +112,7 @@ def _exact(low: int | None, high: int | None, scale: int | None) -> ValueTest:
     factor = 10.0 ** min(scale or 0, _FLOAT_DIGITS)
     limit = float(min(-least, most, Decimal(10**_FLOAT_DIGITS) / int(factor)))
     if scale != 0:
-        places = " and round({0} * {10}) / {10} == {0}" if scale else ""
+        places = f" and ({{0}} * {{10}} + {_WHOLE} - {_WHOLE}) / {{10}} == {{0}}" if scale else ""
         inline = {float: "{8} < {0} < {9}" + places + " or {1}({0})", **inline}
     constants = low, high, least, most, _WIDE_CONTEXT.quantize, step, -limit, limit, factor
     return ValueTest(holds, inline, constants)

@@ -152,6 +152,8 @@ def _complete(
 
 def identical(old: Value, new: Value) -> bool:
     """Compare two values. Unlike with `==`, 1 differs from True, and NaN equals NaN."""
+    if type(old) is str:
+        return old == new
     pairs = [(old, new)]
     for old, new in pairs:
         if type(old) is not type(new):

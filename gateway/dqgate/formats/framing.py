@@ -27,6 +27,7 @@ GUID_PREFIX_BYTES = 17
 GLUE_PREFIX_BYTES = 18
 MAX_INDEX_BYTES = 64
 _PREFIX_BYTES_BY_MAGIC = {0: PREFIX_BYTES, 1: GUID_PREFIX_BYTES, 3: GLUE_PREFIX_BYTES}
+_LAST_MAGIC = max(_PREFIX_BYTES_BY_MAGIC)
 _GLUE_ZLIB = b"\3\5"
 _GLUE_STARTS = (b"\3\0", _GLUE_ZLIB)
 
@@ -83,9 +84,9 @@ def find_frame(data: bytes, headers: Headers, header: str = VALUE_HEADER) -> Fra
 
 def is_framed(data: bytes, headers: Headers, header: str = VALUE_HEADER) -> bool:
     """Whether a key or value has a schema id prefix or header, even a malformed one."""
-    if _has_id(data) or _has_glue_id(data):
+    if data and data[0] <= _LAST_MAGIC and (_has_id(data) or _has_glue_id(data)):
         return True
-    return any(name == header and value is not None for name, value in headers)
+    return bool(headers) and any(name == header and value is not None for name, value in headers)
 
 
 def any_header(records: Sequence[Record], header: str) -> bool:

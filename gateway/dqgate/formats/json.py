@@ -31,19 +31,29 @@ _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 class JsonReader:
     """Reads JSON payloads into the shape of one projection."""
 
-    def __init__(self, projection: Projection, nesting_limit: int = DEFAULT_NESTING_LIMIT) -> None:
+    def __init__(
+        self,
+        projection: Projection,
+        nesting_limit: int = DEFAULT_NESTING_LIMIT,
+        *,
+        prunes: bool = False,
+    ) -> None:
+        """With `prunes`, `walk` gives plain values, less the members that the projection lacks."""
         self._projection = projection
         self._is_whole = projection.whole
         self._nesting_limit = nesting_limit
-        self._plan = json_walk.Plan(projection, _decode, nesting_limit) if COMPILED else None
+        self._plan = (
+            json_walk.Plan(projection, _decode, nesting_limit, prunes) if COMPILED else None
+        )
 
     def read(self, payload: bytes) -> Shape:
         """Raises `Undecodable`."""
-        if not self._is_whole:
-            shapes, declined = self.walk([payload])
-            if not declined:
-                return shapes[0]
-        return self._projection.project(decode_json(payload, self._nesting_limit))
+        if self._is_whole:
+            return decode_json(payload, self._nesting_limit)
+        shapes, declined = self.walk([payload])
+        if declined:
+            return self._projection.project(decode_json(payload, self._nesting_limit))
+        return shapes[0]
 
     def walk(self, payloads: Sequence[Any], skip: int = 0) -> Walked:
         """Skips the first `skip` bytes of each payload."""

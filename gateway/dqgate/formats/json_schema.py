@@ -13,6 +13,7 @@ from dqgate.formats.connect import ConnectType, SchemaNode, connect_type
 from dqgate.formats.framing import Frame
 from dqgate.formats.json import JsonReader
 from dqgate.formats.json_outline import JsonOutline
+from dqgate.formats.json_pruning import looked_at
 from dqgate.formats.json_validator import JsonValidator, pointer, referenced
 from dqgate.formats.payloads import decline_all
 from dqgate.formats.projection import WHOLE, Path, Projection, Undecodable, Value, Walk, Walked
@@ -88,13 +89,12 @@ class JsonSchema(Schema, Codec):
 
     def walk_valid(self, payloads: Sequence[bytes], skip: int) -> Walked:
         nothing, suspects = decline_all(payloads)
-        is_valid = self._validator.is_valid
+        validator = self._validator
         # Whole values take many times the memory of their payloads.
         if sum(map(len, payloads)) <= _CHECKED_AT_ONCE_BYTES:
-            values, declined = self._whole.walk(payloads, skip)
-            with suppress(Undecodable):
-                invalid = (index for index, each in enumerate(values) if not is_valid(each))
-                suspects = sorted({*declined, *invalid})
+            values, declined = self._pruned.walk(payloads, skip)
+            with suppress(ValueError):
+                suspects = sorted({*declined, *validator.invalid_among(values)})
         return nothing, suspects
 
     def outline(self) -> JsonOutline:
@@ -158,6 +158,10 @@ class JsonSchema(Schema, Codec):
         if isinstance(self._compiled, str):
             raise BadSchema(self._compiled)
         return self._compiled
+
+    @cached_property
+    def _pruned(self) -> JsonReader:
+        return JsonReader(looked_at(self._validator.root), self._nesting_limit, prunes=True)
 
     @cached_property
     def _compiled(self) -> JsonValidator | str:

@@ -11,7 +11,8 @@ from contextlib import suppress
 from copy import deepcopy
 from decimal import Decimal
 from functools import cache
-from itertools import islice
+from itertools import compress, count, islice
+from operator import not_
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
@@ -67,6 +68,7 @@ class JsonValidator:
             # This matches the keys `$ref`, `$dynamicRef` and `$recursiveRef`, at any depth.
             self._has_references = "ref':" in repr(self.documents).lower()
             standardize(self.documents)
+            self.root = root
             self._is_valid = self._compile(root).is_valid
         except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
             problem = str(error).partition("\n")[0][:300]
@@ -79,6 +81,10 @@ class JsonValidator:
             return bool(self._is_valid(value))
         except ValueError:
             raise Undecodable("is nested too deeply or holds too large a number") from None
+
+    def invalid_among(self, values: Sequence[Value]) -> list[int]:
+        """Their indexes. Raises `ValueError` where `is_valid` raises `Undecodable`."""
+        return list(compress(count(), map(not_, map(self._is_valid, values))))
 
     def meets(self, uri: str, value: Value) -> bool:
         """Whether a part of a value is valid under the subschema at this URI."""

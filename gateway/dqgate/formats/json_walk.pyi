@@ -8,7 +8,11 @@ class Tape: ...
 
 class Plan:
     def __init__(
-        self, projection: Projection, decode: Callable[[bytes], Value], nesting_limit: int
+        self,
+        projection: Projection,
+        decode: Callable[[bytes], Value],
+        nesting_limit: int,
+        prunes: bool,
     ) -> None: ...
     def read_payloads(self, payloads: Sequence[Any], skip: int) -> Walked: ...
 

@@ -1,4 +1,4 @@
-# cython: wraparound=False, cdivision=True, auto_pickle=False, binding=False
+# cython: boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False, binding=False
 """Reads a projection from JSON in two steps: validate the bytes, then make the wanted fields.
 
 The first step makes no object. It writes a *tape* with one token for each value, from which the
@@ -280,30 +280,34 @@ cdef inline At skip_number(At start, At end) noexcept:
 
 @cython.final
 cdef class Plan:
-    """Makes one projection's shape from a tape. `decode` is the library, for whole values."""
+    """Makes one projection's shape from a tape. `decode` is the library, for whole values.
+
+    With `prunes`, it makes the plain value instead, less the members that the projection lacks.
+    """
 
     cdef object decode, row
     cdef int levels
-    cdef bint floats
+    cdef bint floats, prunes
     cdef Plan elements
     cdef dict fields  # A plan for each field of the row, by its name.
     cdef list buckets  # The same plans by a hash of the name, each leading to the `next`.
     cdef uint64_t used_buckets
     cdef Plan next
+    cdef str name
     cdef bytes quoted_name
     cdef Py_ssize_t slot
 
-    def __init__(self, projection, decode, nesting_limit):
+    def __init__(self, projection, decode, nesting_limit, prunes=False):
         cdef Plan field
         self.decode, self.levels = decode, min(nesting_limit, MAX_DEPTH)
-        self.floats = projection.floats
+        self.floats, self.prunes = projection.floats, prunes
         if projection.elements is not None:
-            self.elements = Plan(projection.elements, decode, nesting_limit)
+            self.elements = Plan(projection.elements, decode, nesting_limit, prunes)
         if projection.fields:
             self.row, self.fields, self.buckets = projection.row, {}, [None] * BUCKETS
         for name, inner in projection.fields.items():
-            field = self.fields[name] = Plan(inner, decode, nesting_limit)
-            field.quoted_name = f'"{name}"'.encode(errors="surrogatepass")
+            field = self.fields[name] = Plan(inner, decode, nesting_limit, prunes)
+            field.name, field.quoted_name = name, f'"{name}"'.encode(errors="surrogatepass")
             field.slot = slot_of(projection, name)
             bucket = bucket_of(field.quoted_name, len(field.quoted_name))
             field.next, self.buckets[bucket] = self.buckets[bucket], field
@@ -328,17 +332,17 @@ cdef class Plan:
         cdef Py_ssize_t size = token.end - token.start
         cdef unsigned char first = start[0]
         cdef list elements
-        if self.row is not None:
-            return self.make_row(tape, index) if first == b"{" else None
-        if self.elements is not None:
-            if first != b"[":
-                return None
+        if self.row is not None and first == b"{":
+            return self.make_row(tape, index)
+        if self.elements is not None and first == b"[":
             elements = []
             index += 1
             while index < token.next:
                 elements.append(self.elements.shape(tape, index))
                 index = tape.tokens[index].next
             return elements
+        if not self.prunes and (self.row is not None or self.elements is not None):
+            return None
         if first == b'"' and not token.flags & ESCAPES:
             return make_text(start + 1, size - 2, not token.flags)
         if first == b"-" or is_digit(first):
@@ -351,11 +355,13 @@ cdef class Plan:
         """Of two members with one name, the last counts."""
         cdef uint32_t index = parent + 1
         cdef Plan field
-        row = self.row()
+        row = {} if self.prunes else self.row()
         while index < tape.tokens[parent].next:
             if self.may_read(tape, tape.tokens + index):
                 field = self.field_of(tape, tape.tokens + index)
-                if field is not None:
+                if field is not None and self.prunes:
+                    (<dict> row)[field.name] = field.shape(tape, index)
+                elif field is not None:
                     set_slot(row, field.slot, field.shape(tape, index))
             index = tape.tokens[index].next
         return row

@@ -47,6 +47,7 @@ _DETAIL_CHARACTERS = 300
 _REASON_CHARACTERS = 1000
 _WITHHELD = "the value is masked"
 _UNEXPLAINED = (Reason("the rule accepts the record", "its plugin gave no reason", ()),)
+_BLOCKED, _DROPPED = Action.BLOCK_WHOLE_BATCH, Action.BLOCK_ONLY_INVALID_RECORDS
 _JUDGE_EACH = Verdict()
 """Stands for a plugin's exception on several records, of which some are to be violations."""
 
@@ -109,10 +110,8 @@ class BatchResult(msgspec.Struct):
     def final_action(self, finding: Finding) -> Action:
         """What becomes of the finding's record, once every rule has run."""
         if self.rejected:
-            return Action.BLOCK_WHOLE_BATCH
-        if finding.index in self.dropped:
-            return Action.BLOCK_ONLY_INVALID_RECORDS
-        return finding.action
+            return _BLOCKED
+        return _DROPPED if finding.index in self.dropped else finding.action
 
 
 def run_rules(rules: Sequence[Rule], batch: Batch, each_alone: bool = False) -> Steps[BatchResult]:

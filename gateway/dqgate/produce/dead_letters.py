@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 from time import time
 from typing import TypeAlias
 
@@ -18,11 +19,11 @@ from dqgate.cluster.writer import groups
 from dqgate.dlq.letters import imitates_error_headers
 from dqgate.logs import RateLimitedLog
 from dqgate.pacing import next_slice
-from dqgate.plugin import Masking, NewRecord, Record, Sender, Unavailable
+from dqgate.plugin import Action, Masking, Record, Sender, Unavailable
 from dqgate.produce.chain import BatchResult, Finding
 from dqgate.protocol.batches import BatchHeader
 from dqgate.protocol.errors import Code
-from dqgate.protocol.records import content_size
+from dqgate.protocol.records import WireRecord, content_size
 from dqgate.rules.ruleset import Rule
 
 _PART_LETTERS = 1000
@@ -33,9 +34,13 @@ _LETTERS_REMEMBERED = 50_000
 _NAME_CHARACTERS = 1000
 """A client id may take 32 KiB, and would be repeated on every letter."""
 
+_ACTION_HEADERS = {action: ("dqgate.action", action.encode()) for action in Action}
+
 _Headers: TypeAlias = list[tuple[str, bytes | None]]
 _Found: TypeAlias = tuple[Finding, Record]
 """A finding, and its record as it was sent."""
+
+_rule_and_action = attrgetter("rule", "action")
 
 log = structlog.get_logger()
 
@@ -87,8 +92,8 @@ class _RecentLetters:
         self._newer: set[int] = set()
         self._older: set[int] = set()
 
-    def __contains__(self, letter: int) -> bool:
-        return letter in self._newer or letter in self._older
+    def among(self, letters: Collection[int]) -> set[int]:
+        return self._newer.intersection(letters) | self._older.intersection(letters)
 
     def add(self, letters: Iterable[int]) -> None:
         self._newer.update(letters)
@@ -110,10 +115,10 @@ class DeadLetters:
     async def send(self, violations: BatchViolations) -> None:
         """Raises `Unavailable` unless the dead letter of every blocked record is written."""
         by_topic: dict[tuple[str, bool], list[Finding]] = {}
-        for finding in violations.result.findings:
-            topic = finding.rule.plugin.config.dead_letter_topic
+        for (rule, action), run in groupby(violations.result.findings, _rule_and_action):
+            topic = rule.plugin.config.dead_letter_topic
             if topic and topic != violations.replayed_from:
-                by_topic.setdefault((topic, finding.action.blocks), []).append(finding)
+                by_topic.setdefault((topic, action.blocks), []).extend(run)
         for (topic, required), findings in by_topic.items():
             if required:
                 await self._write(topic, violations, findings)
@@ -172,12 +177,14 @@ class DeadLetters:
         self, topic: str, violations: BatchViolations, part: Sequence[_Found]
     ) -> dict[int, tuple[Finding, Record, str]]:
         """By its letter's identity, each finding that no earlier attempt wrote, with its id."""
-        result, origin, unwritten = violations.result, violations.origin(), {}
+        final_action, origin = violations.result.final_action, violations.origin()
+        unwritten, base = {}, violations.header.base_sequence
         for finding, record in part:
-            id_ = _letter_id(origin, violations.header, finding, record)
-            identity = int(id_, 16) ^ hash((topic, finding.rule.name, result.final_action(finding)))
-            if identity not in self._written:
-                unwritten[identity] = finding, record, id_
+            id_ = _letter_id(origin, base + finding.index, record)
+            identity = int(id_, 16) ^ hash((topic, finding.rule.name, final_action(finding)))
+            unwritten[identity] = finding, record, id_
+        for identity in self._written.among(unwritten):
+            del unwritten[identity]
         return unwritten
 
 
@@ -205,6 +212,7 @@ async def _letters(
     # Stamped now, or retention could delete an old record's letter before anyone saw it.
     now = int(time() * 1000)
     origin, sender = violations.origin(), _sender_headers(violations)
+    masked = [("dqgate.masked", b"true")] if masks else []
     by_rule: dict[Rule, _Headers] = {}
     letters: list[Record] = []
     for (finding, sent, id_), record in zip(findings, records, strict=True):
@@ -212,20 +220,20 @@ async def _letters(
         # The true headers must come last, or a record's own could name another sender or id.
         if rule.plugin.config.add_error_header or imitates_error_headers(record):
             if masks:
-                id_ = _letter_id(origin, violations.header, finding, record)
+                id_ = _letter_id(origin, violations.header.base_sequence + finding.index, record)
             if rule not in by_rule:
                 by_rule[rule] = _rule_headers(violations, rule)
             headers = [
                 *headers,
                 *by_rule[rule],
                 ("dqgate.reason", finding.explain().encode(errors="replace")),
-                ("dqgate.action", violations.result.final_action(finding).encode()),
+                _ACTION_HEADERS[violations.result.final_action(finding)],
                 ("dqgate.timestamp", b"%d" % sent.timestamp),
                 *sender,
                 ("dqgate.id", id_.encode()),
-                *([("dqgate.masked", b"true")] if masks else ()),
+                *masked,
             ]
-        letters.append(NewRecord(record.key, record.value, headers, now))
+        letters.append(WireRecord(record.key, record.value, headers, now))
     return letters
 
 
@@ -252,13 +260,13 @@ def _encoded(*headers: tuple[str, str]) -> _Headers:
     return [(name, text.encode(errors="replace")) for name, text in headers]
 
 
-def _letter_id(origin: bytes, header: BatchHeader, finding: Finding, record: Record) -> str:
+def _letter_id(origin: bytes, sequence: int, record: Record) -> str:
     """The same across retries and splits of an idempotent batch.
 
     A client may reuse a sequence number, so the content counts too. It is the letter's content,
     since a hash of a masked value would give that value away to guessing.
     """
-    sequence = (header.base_sequence + finding.index) % (1 << 31)
-    digest = sha256(origin + repr((sequence, record.key, tuple(record.headers))).encode())
+    head = repr((sequence % (1 << 31), record.key, tuple(record.headers))).encode()
+    digest = sha256(origin + head)
     digest.update(record.value or b"")
     return digest.hexdigest()[:32]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from dqgate.plugin import NewRecord, Reason, Record, Verdict, Violation
+from dqgate.protocol.records import WireRecord
 
 _BYTES_OR_NULL = (bytes, type(None))
 """The compiled modules take exactly these classes, and not even a subclass."""
@@ -22,25 +23,26 @@ def checked(verdict: object, records: int) -> Verdict:
     violations, unjudged = verdict.violations or (), verdict.unjudged or ()
     if not (isinstance(violations, Sized) and isinstance(unjudged, Sized)):
         raise BadVerdict("Verdict.violations and Verdict.unjudged must be lists")
+    positions = range(records)
     for violation in violations:
         if not isinstance(violation, Violation):
             raise BadVerdict("Verdict.violations must hold Violation objects")
-        _check_index(violation.index, records)
+        _check_index(violation.index, positions)
         reasons = violation.reasons
         if not (isinstance(reasons, Sized) and all(map(_is_reason, reasons))):
             raise BadVerdict("Violation.reasons must be a list of Reason objects made of str")
     converted = {}
     for index, record in verdict.rewrites.items():
-        _check_index(index, records)
-        if not _is_record(record):
+        _check_index(index, positions)
+        if type(record) is not WireRecord and not _is_record(record):
             converted[index] = _with_plain_bytes(record)
     for index in unjudged:
-        _check_index(index, records)
+        _check_index(index, positions)
     return replace(verdict, rewrites={**verdict.rewrites, **converted}) if converted else verdict
 
 
-def _check_index(index: object, records: int) -> None:
-    if index not in range(records):
+def _check_index(index: object, positions: range) -> None:
+    if index not in positions:
         raise BadVerdict("an index must be a position in Batch.records, not one of Batch.offsets")
 
 

@@ -1,5 +1,6 @@
 """Record batches of magic 2: reading the header, verifying the checksum, and building a batch."""
 
+import itertools
 import struct
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -110,9 +111,10 @@ def with_sequence(batch: Bytes, header: BatchHeader, sequence: int) -> bytes:
 
 def build(records: Sequence[Record], template: BatchHeader) -> bytes:
     """A batch of these records, with the producer, sequence number and codec of `template`."""
-    base, latest = records[0].timestamp, max([record.timestamp for record in records])
+    base = records[0].timestamp
+    data, latest = write_records(records, base)
     template = template._replace(base_timestamp=base, max_timestamp=latest)
-    return _encode_batch(write_records(records, base), len(records), template)
+    return _encode_batch(data, len(records), template)
 
 
 def rebuild(
@@ -122,15 +124,13 @@ def rebuild(
     keep = bytearray(b"\x01") * len(records)
     for index in dropped:
         keep[index] = 0
-
-    def kept() -> Iterator[Record]:
-        return (rewrites.get(index, record) for index, record in enumerate(records) if keep[index])
-
     if rewrites:
-        # The records are read twice, since a list of them would be one more copy of the batch.
-        header = header._replace(base_timestamp=next(kept()).timestamp)
-        latest = max(record.timestamp for record in kept())
-        data = write_records(kept(), header.base_timestamp)
+        # The records are made one by one, since a list would be one more copy of the batch.
+        indexes = itertools.compress(range(len(keep)), keep)
+        kept = (rewrites.get(index) or records[index] for index in indexes)
+        first = next(kept)
+        header = header._replace(base_timestamp=first.timestamp)
+        data, latest = write_records(itertools.chain([first], kept), first.timestamp)
         if header.codec == Codec.NONE and len(records.data) <= _USUAL_RECORDS_BYTES < len(data):
             # librdkafka fills its batches almost to the limit, and never retries a refused one.
             # Every consumer reads gzip.

@@ -3,7 +3,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-cdef Py_ssize_t _MAX_HEADERS, _SPAN
+cdef Py_ssize_t _KEPT_VARINTS, _MAX_HEADERS, _SPAN
+cdef list _VARINTS
 cdef int64_t _MAX_TIMESTAMP
 
 
@@ -91,11 +92,18 @@ cdef list _read_headers(_Cursor cursor, Py_ssize_t count)
 @cython.locals(size=Py_ssize_t)
 cpdef Py_ssize_t content_size(object record) except -1
 
-@cython.locals(out=bytearray)
-cdef bytes _write_headers(object headers)
+@cython.locals(
+    out=bytearray, offset=Py_ssize_t, delta=int64_t, latest=int64_t, size=Py_ssize_t, tail=bytes
+)
+cpdef tuple write_records(object records, int64_t base_timestamp)
 
-@cython.locals(out=bytearray, offset=Py_ssize_t, delta=int64_t, size=Py_ssize_t, tail=bytes)
-cpdef bytearray write_records(object records, int64_t base_timestamp)
+@cython.locals(pieces=list, place=Py_ssize_t, name_bytes=bytes, content=bytes)
+cdef bytes _write_headers(object headers, list previous)
+
+cdef bytes _varint(int64_t value)
+
+@cython.locals(out=bytearray)
+cdef bytes _new_varint(int64_t value)
 
 @cython.locals(raw=cython.ulonglong)
 cdef unsigned long long _zigzag(int64_t value) noexcept

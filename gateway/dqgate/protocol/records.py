@@ -1,3 +1,4 @@
+# cython: boundscheck=False
 """Reads and writes the records inside a batch: the only loops that touch every record's bytes.
 
 Any difference between this reader and the broker's would be a way around the rules. That rules
@@ -22,15 +23,23 @@ _SMALLEST_RECORD_BYTES = 7
 """A count is checked against this first, because the index takes 32 bytes for each record."""
 _SPAN = 4
 _ITERATION_CHUNK = 64
+_KEPT_VARINTS = 1024
+
+_Headers = Sequence[tuple[str, bytes | None]]
 
 
 class WireRecord:
+    """The gateway's own `Record`. It is several times quicker to make than a `NewRecord`."""
+
     __slots__ = ("headers", "key", "timestamp", "value")
 
-    key: bytes | None
-    value: bytes | None
-    headers: Sequence[tuple[str, bytes | None]]
-    timestamp: int
+    def __init__(
+        self, key: bytes | None, value: bytes | None, headers: _Headers, timestamp: int
+    ) -> None:
+        self.key = key
+        self.value = value
+        self.headers = headers
+        self.timestamp = timestamp
 
 
 class _Cursor:
@@ -232,7 +241,9 @@ class Records:
         return self._count
 
     def __getitem__(self, where: Any) -> Any:
-        cursor, chosen = _Cursor(self.data, 0), range(self._count)[where]
+        cursor = _Cursor(self.data, 0)
+        is_plain = type(where) is int and 0 <= where < self._count
+        chosen = where if is_plain else range(self._count)[where]
         if isinstance(chosen, int):
             return self._record(cursor, chosen)
         return [self._record(cursor, index) for index in chosen]
@@ -276,13 +287,14 @@ def content_size(record: Record) -> int:
     return size
 
 
-def write_records(records: Iterable[Record], base_timestamp: int) -> bytearray:
-    """The records, numbered from zero."""
-    out = bytearray()
+def write_records(records: Iterable[Record], base_timestamp: int) -> tuple[bytearray, int]:
+    """The records, numbered from zero, and their latest timestamp."""
+    out, latest = bytearray(), -_MAX_TIMESTAMP
+    previous: list[Any] = []
     for offset, record in enumerate(records):
         delta = record.timestamp - base_timestamp
         key, value, headers = record.key, record.value, record.headers
-        tail = _write_headers(headers) if headers else b"\x00"
+        tail = _write_headers(headers, previous) if headers else b"\x00"
         size = _varint_size(delta) + _varint_size(offset) + _blob_size(key) + _blob_size(value)
         _put_varint(out, 1 + size + len(tail))
         out.append(0)  # attributes
@@ -291,15 +303,36 @@ def write_records(records: Iterable[Record], base_timestamp: int) -> bytearray:
         _put_blob(out, key)
         _put_blob(out, value)
         out += tail
-    return out
+        latest = max(latest, delta)
+    return out, base_timestamp + latest
 
 
-def _write_headers(headers: Sequence[tuple[str, bytes | None]]) -> bytes:
+def _write_headers(headers: _Headers, previous: list[Any]) -> bytes:
+    """Dead letters repeat most of their headers, so `previous` keeps each with its bytes."""
+    pieces = [_varint(len(headers))]
+    for place, header in enumerate(headers):
+        if place == len(previous):
+            previous.append((None, b""))
+        known, piece = previous[place]
+        if known is not header:
+            name, content = header
+            name_bytes = name.encode("utf-8", "surrogateescape")
+            size = _varint(-1 if content is None else len(content))
+            piece = b"".join((_varint(len(name_bytes)), name_bytes, size, content or b""))
+            previous[place] = header if type(header) is tuple else None, piece
+        pieces.append(piece)
+    return b"".join(pieces)
+
+
+def _varint(value: int) -> bytes:
+    if -1 <= value < _KEPT_VARINTS:
+        return _VARINTS[value + 1]
+    return _new_varint(value)
+
+
+def _new_varint(value: int) -> bytes:
     out = bytearray()
-    _put_varint(out, len(headers))
-    for name, content in headers:
-        _put_blob(out, name.encode("utf-8", "surrogateescape"))
-        _put_blob(out, content)
+    _put_varint(out, value)
     return bytes(out)
 
 
@@ -334,3 +367,6 @@ def _put_blob(out: bytearray, data: bytes | None) -> None:
     else:
         _put_varint(out, len(data))
         out += data
+
+
+_VARINTS = [_new_varint(number) for number in range(-1, _KEPT_VARINTS)]

@@ -1,3 +1,4 @@
+# cython: boundscheck=False
 """Kafka's primitive types, in their classic and their flexible (KIP-482) encodings.
 
 Where a C compiler is at hand, the build compiles this file with the types in wire.pxd. `Reader`

@@ -15,6 +15,8 @@ from dqgate.sql.lookups import probes_in
 from dqgate.sql.presence import has_value
 from dqgate.sql.reasons import Explainer, by_check, input_name
 
+_NORMAL, _ADVISORY = Severity.NORMAL, Severity.ADVISORY
+
 
 class Evaluator:
     """A record is valid when it makes every term TRUE.
@@ -173,15 +175,15 @@ class Evaluator:
 
     def _violation(self, batch: Batch, index: int, failures: Sequence[TermFailure]) -> Violation:
         record = batch.records[index]
-        reasons = [
-            self._explainers[term].explain(record, values, failed_elements)
-            for _, term, values, failed_elements in failures
-            if self._explainers
-        ]
+        reasons, severity = [], _ADVISORY
+        for _, term, values, failed_elements in failures:
+            if self._explainers:
+                reasons.append(self._explainers[term].explain(record, values, failed_elements))
+            if not self._advisory[term]:
+                severity = _NORMAL
         if self._has_checks and reasons:
             reasons = by_check([self.terms[failure[1]] for failure in failures], reasons)
-        advisory = all(self._advisory[failure[1]] for failure in failures)
-        return Violation(index, reasons, Severity.ADVISORY if advisory else Severity.NORMAL)
+        return Violation(index, reasons, severity)
 
 
 def _require_objects(column: Column) -> None:

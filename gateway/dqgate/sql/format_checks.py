@@ -12,6 +12,7 @@ from stdnum import iban, luhn
 
 _MAX_URL = 8192
 _MAX_EMAIL = 254
+_SHORTEST_CARD = 13
 
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _ATOM = r"[\w!#$%&'*+/=?^`{|}~-]++"
@@ -32,7 +33,7 @@ _CARD_LAYOUTS = [
 
 def has_card_number(text: str) -> bool:
     """Whether the text holds a Luhn-valid card number, unbroken or grouped as on a card."""
-    if not _ENOUGH_DIGITS.search(text):
+    if len(text) < _SHORTEST_CARD or not _ENOUGH_DIGITS.search(text):
         return False
     return any(_is_luhn(found[1]) for layout in _CARD_LAYOUTS for found in layout.finditer(text))
 

@@ -58,18 +58,19 @@ class Explainer:
     ) -> Reason:
         if failed_elements is OVER_BUDGET:
             return Reason(self._label, TOO_LARGE, ())
-        details = [
-            f"{name} is {_describe(value, record, node, self._redact)}"
-            for (node, name), value in zip(self._single[: self._quoted], values, strict=False)
-        ]
+        details: list[str] = []
+        has_data = failed_elements is not None
+        for (node, name), value in zip(self._single, values, strict=True):
+            # No mask changes a null, so saying that a field has no value reveals nothing.
+            has_data |= value is not None
+            if len(details) < self._quoted:
+                details.append(f"{name} is {_describe(value, record, node, self._redact)}")
         if failed_elements is not None:
             found = [node for node in self._repeated if node in failed_elements]
             details[:0] = dict.fromkeys(
                 [self._element(record, node, *failed_elements[node]) for node in found]
                 or [f"no {input_name(node)} fails its comparison" for node in self._repeated]
             )
-        # No mask changes a null, so saying that a field has no value reveals nothing.
-        has_data = failed_elements is not None or any(value is not None for value in values)
         quotes = self._quotes if has_data else ()
         return Reason(self._label, ", ".join(details[: self._quoted]), quotes)
 

@@ -12,15 +12,17 @@ from typing import Any
 from dqgate.formats.connect import ConnectValue
 from dqgate.sql import numbers
 from dqgate.sql.numbers import Number
+from dqgate.sql.patterns import compile_regex
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _EXACT_MILLISECONDS = 1000 << 32
 """Below this, seconds as a float are right to half a microsecond."""
 _TIME_OF_DAY = r"\d\d(?::?\d\d(?::?\d\d(?:[.,]\d{1,18})?)?)?"
-_ISO_DATETIME = re.compile(
-    rf"\d{{4}}-?\d\d-?\d\d(?:[Tt ]{_TIME_OF_DAY}(?:[Zz]|[+-]\d\d(?::?\d\d)?)?)?", re.ASCII
-)
+_is_iso_datetime = compile_regex(
+    rf"\d{{4}}-?\d\d-?\d\d(?:[Tt ]{_TIME_OF_DAY}(?:[Zz]|[+-]\d\d(?::?\d\d)?)?)?", whole=True
+).matches
+_from_iso = datetime.fromisoformat
 _ISO_TIME = re.compile(_TIME_OF_DAY, re.ASCII)
 
 _MONTHS = {"YEAR": 12, "QUARTER": 3, "MONTH": 1}
@@ -48,12 +50,13 @@ class Interval:
 
 def parse_datetime(text: str) -> datetime | None:
     """Parses an ISO 8601 date, or date and time."""
-    if not _ISO_DATETIME.fullmatch(text):
+    if not _is_iso_datetime(text):
         return None
     try:
-        return _aware(datetime.fromisoformat(text.upper()))
+        timestamp = _from_iso(text.upper())
     except ValueError:
         return None
+    return timestamp if timestamp.tzinfo else _aware(timestamp)
 
 
 def as_datetime(value: Any) -> datetime | None:
@@ -96,7 +99,7 @@ def as_milliseconds(value: Any) -> Number | None:
 
 def as_timestamp(value: Any) -> datetime | None:
     """Like `as_datetime`, but the result is in UTC."""
-    timestamp = as_datetime(value)
+    timestamp = (parse_datetime(value) if type(value) is str else None) or as_datetime(value)
     if timestamp is None or timestamp.tzinfo is UTC:
         return timestamp
     try:

@@ -1,4 +1,4 @@
-# cython: wraparound=False, cdivision=True, auto_pickle=False, binding=False
+# cython: boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False, binding=False
 """Reads a projection from Avro. `formats/walking.pxd` has the rules of a walk.
 
 It counts no values, so its caller keeps from it the payloads that could hold too many.

@@ -1,4 +1,4 @@
-# cython: wraparound=False, cdivision=True, auto_pickle=False, binding=False
+# cython: boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False, binding=False
 """Reads a projection from Protobuf. `formats/walking.pxd` has the rules of a walk.
 
 It declines whatever a parser must resolve: a group, a value of the wrong wire type, an enum's
