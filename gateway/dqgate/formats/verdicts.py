@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from dqgate.formats.reading import Column, ColumnReader
 from dqgate.plugin import Batch, Reason, Verdict, Violation
+from dqgate.protocol.records import values_of
 
 
 def verdict_of(
@@ -20,10 +21,8 @@ def verdict_of(
         exempt.update(column.rowless)
         if passes_tombstones and reader.part == "value":
             exempt.update(column.nulls)
-
-    def is_judged(index: int) -> bool:
-        is_tombstone = passes_tombstones and batch.records[index].value is None
-        return not (is_tombstone or index in exempt)
+    if passes_tombstones and all(reader.part == "key" for reader in readers):
+        exempt.update(i for i, value in enumerate(values_of(batch.records)) if value is None)
 
     unreadable: dict[int, dict[str, Reason]] = {}
     for reader, column in zip(readers, columns, strict=True):
@@ -36,14 +35,13 @@ def verdict_of(
         index: error
         for column in columns
         for index, error in column.unavailable.items()
-        if index not in unreadable and is_judged(index)
+        if index not in unreadable and index not in exempt
     }
     violations = [
         Violation(index, list(unreadable[index].values()))
         if index in unreadable
         else violation(index)
-        for index in sorted({*failed, *unreadable} - outages.keys())
-        if is_judged(index)
+        for index in sorted({*failed, *unreadable} - outages.keys() - exempt)
     ]
     fault = str(next(iter(outages.values()), ""))
     return Verdict(violations, unjudged=sorted(outages), fault=fault)

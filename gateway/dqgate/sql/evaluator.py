@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Sequence
+from functools import partial
 
 from dqgate.formats.options import DEFAULT_DECODING, DecodingConfig
 from dqgate.formats.projection import Undecodable
 from dqgate.formats.reading import Column, ColumnReader, FramedReader
-from dqgate.plugin import DEFAULT_NESTING_LIMIT, Batch, Lookup, Reason, Severity, Verdict, Violation
-from dqgate.protocol.records import values_of
+from dqgate.formats.verdicts import verdict_of
+from dqgate.plugin import DEFAULT_NESTING_LIMIT, Batch, Lookup, Severity, Verdict, Violation
 from dqgate.sql.compiler import TermFailure, compile_terms
 from dqgate.sql.expression import FieldRef, Header, Input, Payload, Term, inputs
 from dqgate.sql.lookups import probes_in
@@ -135,46 +136,16 @@ class Evaluator:
         failures = self._run(batch, *shapes)
         if all_read and not failures:
             return Verdict()
-        return self._failed_verdict(batch, columns, failures)
-
-    def _failed_verdict(
-        self, batch: Batch, columns: Sequence[Column], failures: Sequence[TermFailure]
-    ) -> Verdict:
-        exempt: set[int] = set()
-        for reader, column in zip(self._readers, columns, strict=True):
-            exempt.update(column.rowless)
-            if self._passes_tombstones and reader.part == "value":
-                exempt.update(column.nulls)
-        if self._passes_tombstones and all(reader.part == "key" for reader in self._readers):
-            exempt.update(i for i, value in enumerate(values_of(batch.records)) if value is None)
-
-        unreadable: dict[int, dict[str, Reason]] = {}
-        for reader, column in zip(self._readers, columns, strict=True):
-            part = reader.part
-            for index, error in column.undecodable.items():
-                reason = Reason(f"record.{part} can be decoded", f"the {part} {error}", ())
-                unreadable.setdefault(index, {}).setdefault(part, reason)
-        # A record whose key or value is corrupt is invalid, even if the other is unavailable.
-        outages = {
-            index: error
-            for column in columns
-            for index, error in column.unavailable.items()
-            if index not in unreadable and index not in exempt
-        }
         failed: dict[int, list[TermFailure]] = {}
         for failure in failures:
             failed.setdefault(failure[0], []).append(failure)
-        violations = [
-            Violation(index, list(unreadable[index].values()))
-            if index in unreadable
-            else self._violation(batch, index, failed[index])
-            for index in sorted((failed.keys() | unreadable.keys()) - outages.keys() - exempt)
-        ]
-        fault = str(next(iter(outages.values()), ""))
-        return Verdict(violations, unjudged=sorted(outages), fault=fault)
+        violation = partial(self._violation, batch, failed)
+        return verdict_of(batch, self._readers, columns, failed, violation, self._passes_tombstones)
 
-    def _violation(self, batch: Batch, index: int, failures: Sequence[TermFailure]) -> Violation:
-        record = batch.records[index]
+    def _violation(
+        self, batch: Batch, failed: dict[int, list[TermFailure]], index: int
+    ) -> Violation:
+        record, failures = batch.records[index], failed[index]
         reasons, severity = [], _ADVISORY
         for _, term, values, failed_elements in failures:
             if self._explainers:
