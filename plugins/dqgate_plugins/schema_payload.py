@@ -13,7 +13,7 @@ from dqgate.formats.codec import Codec
 from dqgate.formats.framed import SchemaGroup, Schemas
 from dqgate.formats.framing import VALUE_HEADER, any_header, is_framed
 from dqgate.formats.projection import Undecodable
-from dqgate.formats.reading import Column, Part, merge, merge_later
+from dqgate.formats.reading import Column, Part, merge, then
 from dqgate.formats.schema_file import SchemaFile
 from dqgate.formats.subjects import Strategy, SubjectCheck, WrongSubject
 from dqgate.formats.unenforced import CelRules
@@ -192,10 +192,7 @@ class SchemaPayloadPlugin(SchemaIdPolicy[SchemaPayloadConfig]):
             records=[records[index] for index in framed],
             offsets=[batch.offsets[index] for index in framed],
         )
-        by_id = self._by_id(selected, "value")
-        if isinstance(by_id, Column):
-            return merge(column, framed, by_id)
-        return merge_later(column, framed, by_id)
+        return then(self._by_id(selected, "value"), partial(merge, column, framed))
 
     def _check_registered(self, batch: Batch, group: SchemaGroup) -> Column:
         assert self._schemas is not None

@@ -19,9 +19,10 @@ from dqgate.cel.values import (
     to_cel,
     value_at,
 )
+from dqgate.formats.framed import Schemas
 from dqgate.formats.options import DecodingConfig
 from dqgate.formats.projection import Projection
-from dqgate.formats.reading import Column, ColumnReader, FramedReader, Part
+from dqgate.formats.reading import Column, ColumnReader, Part
 from dqgate.formats.verdicts import verdict_of
 from dqgate.plugin import Batch, ConfigError, Reason, Record, Verdict, Violation
 from dqgate.steps import Steps, result_of, run
@@ -90,7 +91,7 @@ class Evaluator:
     def __init__(
         self,
         checks: Mapping[str, Program],
-        framed: FramedReader | None,
+        framed: Schemas | None,
         *,
         allow_tombstones: bool,
         redact: bool,

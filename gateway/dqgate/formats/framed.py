@@ -114,6 +114,11 @@ class Schemas:
         topic: str = "",
         reads_latest: bool = False,
     ) -> Column | Awaitable[Column]:
+        """Read these records, all framed. Returns an awaitable only to fetch a schema.
+
+        With `reads_latest`, missing fields come from the latest schema of the topic's subject.
+        """
+
         def read_with(latest: Latest | Unavailable | None) -> Column | Awaitable[Column]:
             visitor = partial(self._read_group, part, projection, latest=latest)
             return self.visit(part, records, visitor, request_state, topic)
@@ -134,6 +139,7 @@ class Schemas:
         payloads: Sequence[Any],
         topic: str,
     ) -> Column | None:
+        """Read these records if they are all of one type whose schema is cached."""
         group = self._single_group(part, records, payloads, topic_subject(topic, part))
         return self._read_group(part, projection, group) if group else None
 

@@ -1,7 +1,7 @@
 """Reads the keys or the values of a batch, passing each payload to the reader for its format.
 
 A batch that is all of one schema is read at once. In any other, a walk reads the plain JSON or
-text. Of the payloads that it declines, those with a schema id go to a `FramedReader` in one call,
+text. Of the payloads that it declines, those with a schema id go to `Schemas` in one call,
 and the rest are read one by one.
 """
 
@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeAlias, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 from dqgate.formats.envelope import NULL_PAYLOAD, ChangeEvents, WrapperReader, may_be_wrapper
 from dqgate.formats.framing import HEADERS, Headers, any_header, is_framed
@@ -30,6 +31,9 @@ from dqgate.formats.sharing import shared
 from dqgate.plugin import DEFAULT_NESTING_LIMIT, ConfigError, Record, Unavailable
 from dqgate.protocol.records import Records, keys_of, values_of
 from dqgate.registry.budget import RequestState
+
+if TYPE_CHECKING:
+    from dqgate.formats.framed import Schemas
 
 Part: TypeAlias = Literal["key", "value"]
 
@@ -64,34 +68,6 @@ class Column:
     """The indexes of Debezium's events that have no `after`, such as deletes."""
 
 
-class FramedReader(Protocol):
-    """Reads payloads that name their schema, by Confluent's prefix or by a header."""
-
-    def read(
-        self,
-        part: Part,
-        projection: Projection,
-        records: Sequence[Record],
-        request_state: RequestState,
-        topic: str = "",
-        reads_latest: bool = False,
-    ) -> Column | Awaitable[Column]:
-        """Read these records, all framed. Returns an awaitable only to fetch a schema.
-
-        With `reads_latest`, missing fields come from the latest schema of the topic's subject.
-        """
-
-    def read_uniform(
-        self,
-        part: Part,
-        projection: Projection,
-        records: Sequence[Record],
-        payloads: Sequence[Any],
-        topic: str,
-    ) -> Column | None:
-        """Read these records if they are all of one type whose schema is cached."""
-
-
 class ColumnReader:
     """Reads one part of each record: as a projection's shape, or with no projection as text.
 
@@ -105,7 +81,7 @@ class ColumnReader:
         self,
         part: Part,
         projection: Projection | None,
-        framed: FramedReader | None = None,
+        framed: Schemas | None = None,
         nesting_limit: int = DEFAULT_NESTING_LIMIT,
         decoding: DecodingConfig = DEFAULT_DECODING,
     ) -> None:
@@ -146,11 +122,7 @@ class ColumnReader:
     ) -> Column | Awaitable[Column]:
         """Returns an awaitable only when a schema must be fetched. `topic` gives its subject."""
         column = self._read(records, request_state, topic)
-        if self._events is None:
-            return column
-        if isinstance(column, Column):
-            return _find_rows(self._events, column)
-        return _find_rows_later(self._events, column)
+        return then(column, partial(_find_rows, self._events)) if self._events else column
 
     def _read(
         self, records: Sequence[Record], request_state: RequestState, topic: str
@@ -187,9 +159,7 @@ class ColumnReader:
         found = self._framed.read(
             self.part, self._projection, selected, request_state, topic, self._reads_latest
         )
-        if isinstance(found, Column):
-            return merge(column, framed, found)
-        return merge_later(column, framed, found)
+        return then(found, partial(merge, column, framed))
 
     def _read_unframed(
         self,
@@ -240,10 +210,6 @@ def _find_rows(events: ChangeEvents, column: Column) -> Column:
     return column
 
 
-async def _find_rows_later(events: ChangeEvents, column: Awaitable[Column]) -> Column:
-    return _find_rows(events, await column)
-
-
 def merge(column: Column, indexes: Sequence[int], found: Column) -> Column:
     """Copy `found` into the column, at these ascending indexes."""
     if len(indexes) == len(column.shapes):
@@ -255,5 +221,12 @@ def merge(column: Column, indexes: Sequence[int], found: Column) -> Column:
     return column
 
 
-async def merge_later(column: Column, indexes: Sequence[int], found: Awaitable[Column]) -> Column:
-    return merge(column, indexes, await found)
+def then(
+    column: Column | Awaitable[Column], change: Callable[[Column], Column]
+) -> Column | Awaitable[Column]:
+    """Change the column now, or if it waits for a schema, once it is read."""
+    return change(column) if isinstance(column, Column) else _change_later(column, change)
+
+
+async def _change_later(column: Awaitable[Column], change: Callable[[Column], Column]) -> Column:
+    return change(await column)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Awaitable, Sequence
 from functools import partial
 
+from dqgate.formats.framed import Schemas
 from dqgate.formats.options import DEFAULT_DECODING, DecodingConfig
 from dqgate.formats.projection import Undecodable
-from dqgate.formats.reading import Column, ColumnReader, FramedReader
+from dqgate.formats.reading import Column, ColumnReader
 from dqgate.formats.verdicts import verdict_of
 from dqgate.plugin import DEFAULT_NESTING_LIMIT, Batch, Lookup, Severity, Verdict, Violation
 from dqgate.sql.compiler import TermFailure, compile_terms
@@ -35,7 +36,7 @@ class Evaluator:
     def __init__(
         self,
         terms: Sequence[Term],
-        framed: FramedReader | None = None,
+        framed: Schemas | None = None,
         *,
         allow_tombstones: bool = True,
         objects_only: bool = False,

@@ -16,7 +16,7 @@ from dqgate.config.problems import suggest
 from dqgate.formats.connect import operand_of
 from dqgate.formats.framed import Schemas
 from dqgate.formats.options import DecodingConfig
-from dqgate.formats.reading import Column, ColumnReader, FramedReader
+from dqgate.formats.reading import Column, ColumnReader
 from dqgate.plugin import (
     Batch,
     ConfigError,
@@ -190,7 +190,7 @@ class _Subquery:
     """Implements `dqgate.plugin.Select`."""
 
     def __init__(
-        self, text: Expression, table: TableConfig, framed: FramedReader | None, nesting_limit: int
+        self, text: Expression, table: TableConfig, framed: Schemas | None, nesting_limit: int
     ) -> None:
         # A compiled term reports its labelled value wherever it fails, as this does if it has one.
         program = compile_terms([Term("", IsNull(Labelled("", text)))])
