@@ -127,7 +127,7 @@ class _JsonCensus:
             with suppress(Undecodable):
                 values.append(decode_json(payload[skip:], self._nesting_limit))
         for row in self._outline.rows if values else ():
-            rows = _Values(values, WHOLE).at(row).objects()
+            rows = Values(values, WHOLE).at(row).objects()
             _count_fields(self._outline, rows, counts)
             for path, known in self._outline.objects.items():
                 for name, count in Counter(chain(*rows.at(path).objects().shapes)).items():
@@ -158,7 +158,7 @@ class _SchemaPlan:
     def count(self, group: SchemaGroup, counts: Counts) -> None:
         if self._projection is None:
             return
-        values = _Values(group.read(self._projection).shapes, self._projection)
+        values = Values(group.read(self._projection).shapes, self._projection)
         for row, unknown in self._unknown.items():
             rows = values.at(row).objects()
             _count_fields(self._outline, rows, counts, self._fills_defaults)
@@ -187,13 +187,13 @@ def _paths_to_read(outline: Outline, codec: Codec, row: Path) -> Iterator[Path]:
 
 
 @dataclass(slots=True)
-class _Values:
+class Values:
     """What many records hold at one path, as shapes of one projection."""
 
     shapes: list[Shape]
     projection: Projection
 
-    def at(self, path: Path) -> _Values:
+    def at(self, path: Path) -> Values:
         """One value for each of these, or with `EACH` in the path for each of their elements."""
         if not path:
             return self
@@ -215,18 +215,21 @@ class _Values:
                 shapes = [s.get(step, _MISSING) if type(s) is dict else _MISSING for s in shapes]
             inner = projection.fields.get(step) if isinstance(step, str) else projection.elements
             projection = inner or WHOLE
-        return _Values(shapes, projection)
+        return Values(shapes, projection)
 
-    def objects(self) -> _Values:
+    def any_present(self) -> bool:
+        return any(each is not None and each is not _MISSING for each in self.shapes)
+
+    def objects(self) -> Values:
         if self.projection.fields:
             found = [each for each in self.shapes if each is not None and each is not _MISSING]
         else:
             found = [each for each in self.shapes if type(each) is dict]
-        return _Values(found, self.projection)
+        return Values(found, self.projection)
 
 
 def _count_fields(
-    outline: Outline, rows: _Values, counts: Counts, fills_defaults: bool = False
+    outline: Outline, rows: Values, counts: Counts, fills_defaults: bool = False
 ) -> None:
     for name, spellings in outline.fields.items():
         for element, paths in spellings.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Sequence
 from functools import partial
 
+from dqgate.formats.census import Values
 from dqgate.formats.framed import Schemas
 from dqgate.formats.options import DEFAULT_DECODING, DecodingConfig
 from dqgate.formats.projection import Undecodable
@@ -14,7 +15,6 @@ from dqgate.plugin import DEFAULT_NESTING_LIMIT, Batch, Lookup, Severity, Verdic
 from dqgate.sql.compiler import TermFailure, compile_terms
 from dqgate.sql.expression import FieldRef, Header, Input, Payload, Term, inputs
 from dqgate.sql.lookups import probes_in
-from dqgate.sql.presence import has_value
 from dqgate.sql.reasons import Explainer, by_check, input_name
 
 _NORMAL, _ADVISORY = Severity.NORMAL, Severity.ADVISORY
@@ -83,19 +83,18 @@ class Evaluator:
 
     async def absent_fields(self, batch: Batch) -> list[str]:
         """See `Plugin.absent_fields`."""
-        shapes = {}
+        values = {}
         for reader, (part, projection) in zip(self._readers, self._columns, strict=True):
             if projection:
                 column = reader.read(batch.records, batch.request_state, batch.topic)
                 column = column if isinstance(column, Column) else await column
-                shapes[part] = (column.shapes, projection)
+                values[part] = Values(column.shapes, projection)
 
         def is_absent(node: Input) -> bool:
             if isinstance(node, Header):
                 return not any(node.name in dict(record.headers) for record in batch.records)
             if isinstance(node, FieldRef):
-                each, projection = shapes[node.part]
-                return not any(has_value(shape, projection, node.path) for shape in each)
+                return not values[node.part].at(node.path).any_present()
             return False
 
         read = dict.fromkeys(node for term in self.terms for node in inputs(term.condition))
