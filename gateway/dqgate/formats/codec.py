@@ -10,7 +10,6 @@ from typing import TypeAlias
 from dqgate.formats.connect import ConnectType
 from dqgate.formats.framing import Frame
 from dqgate.formats.outline import Outline
-from dqgate.formats.payloads import decline_all
 from dqgate.formats.projection import Path, Projection, Shape, Undecodable, Value, Walk, Walked
 from dqgate.formats.reading import Column
 from dqgate.formats.sharing import shared
@@ -78,9 +77,10 @@ class Codec(ABC):
         """The result of `check` as the shape of each payload. None also means no reasons."""
         return _complete(self.walk_valid(payloads, len(prefix)), payloads, prefix, self.check)
 
-    def walk_valid(self, payloads: Sequence[bytes], skip: int) -> Walked:
-        """Declines at least the payloads that `check` would find fault with."""
-        return decline_all(payloads)
+    @property
+    @abstractmethod
+    def walk_valid(self) -> Walk:
+        """A walk that declines at least the payloads that `check` would find fault with."""
 
     @abstractmethod
     def outline(self) -> Outline:

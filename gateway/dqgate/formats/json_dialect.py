@@ -5,7 +5,7 @@ draft's meta-schema. The validator here does both.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -118,16 +118,19 @@ def _parts(uri: str) -> list[str]:
     return [part.replace("~1", "/").replace("~0", "~") for part in re.split("[/#]", unquote(uri))]
 
 
-def _identifiers(schema: Any) -> Iterator[str]:
+def texts_under(keywords: Sequence[str], schema: Any) -> Iterator[str]:
+    """The texts that these keys hold, at any depth."""
     nodes = [schema]
     for node in nodes:
         if isinstance(node, dict):
-            for keyword in _IDENTIFIERS:
-                if isinstance(identifier := node.get(keyword), str):
-                    yield _parts(identifier.rstrip("/#"))[-1]
+            yield from (node[key] for key in keywords if isinstance(node.get(key), str))
             nodes += node.values()
         elif isinstance(node, list):
             nodes += node
+
+
+def _identifiers(schema: Any) -> Iterator[str]:
+    return (_parts(each.rstrip("/#"))[-1] for each in texts_under(_IDENTIFIERS, schema))
 
 
 def _repair(schema: dict[str, Any]) -> None:

@@ -87,7 +87,11 @@ class JsonSchema(Schema, Codec):
         validator, value = self._validator, self.decode(body)
         return [] if validator.is_valid(value) else validator.explain(value, len(body))
 
-    def walk_valid(self, payloads: Sequence[bytes], skip: int) -> Walked:
+    @property
+    def walk_valid(self) -> Walk:
+        return self._walk_pruned
+
+    def _walk_pruned(self, payloads: Sequence[bytes], skip: int) -> Walked:
         nothing, suspects = decline_all(payloads)
         validator = self._validator
         # Whole values take many times the memory of their payloads.

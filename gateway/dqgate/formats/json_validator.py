@@ -21,6 +21,7 @@ import jsonschema_rs
 from dqgate.formats.constraints import FORMATS, MAX_REASONS
 from dqgate.formats.java_patterns import PATTERNS
 from dqgate.formats.json_dialect import DRAFTS, LOCATION, draft_of, standardize
+from dqgate.formats.outline import path_text
 from dqgate.formats.projection import Undecodable, Value
 from dqgate.plugin import Reason
 from dqgate.registry.source import BadSchema
@@ -118,9 +119,8 @@ class JsonValidator:
                 break
             error = inner
             steps += error.instance_path
-        location = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
         quoted = ".".join(step for step in steps if isinstance(step, str))
-        detail = f"{location.removeprefix('.')}: {error.message}" if location else error.message
+        detail = f"{path_text(steps)}: {error.message}" if steps else error.message
         return Reason(f"the schema's {pointer(error.schema_path)}", detail, (quoted,))
 
     def _compile(self, schema: Any, **options: Any) -> Any:

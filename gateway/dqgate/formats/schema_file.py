@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -85,10 +85,12 @@ def _imported_files(text: str, name: str, context: Context) -> dict[str, str]:
 
 def _referenced_files(root: Any, name: str, context: Context) -> dict[str, str]:
     """The files that relative `$ref`s name, by their paths from the root schema's folder."""
+    from dqgate.formats.json_dialect import texts_under
+
     found: dict[str, str] = {}
     schemas = [("", root)]
     for folder, schema in schemas:
-        for reference in map(urlsplit, _references(schema)):
+        for reference in map(urlsplit, texts_under(["$ref"], schema)):
             target = posixpath.normpath(posixpath.join(folder, unquote(reference.path)))
             if reference.scheme or not reference.path or target in found:
                 continue
@@ -97,14 +99,3 @@ def _referenced_files(root: Any, name: str, context: Context) -> dict[str, str]:
                 found[target], referenced = _read_json(path)
                 schemas.append((posixpath.dirname(target), referenced))
     return found
-
-
-def _references(schema: Any) -> Iterator[str]:
-    nodes = [schema]
-    for node in nodes:
-        if isinstance(node, list):
-            nodes += node
-        elif isinstance(node, dict):
-            nodes += node.values()
-            if isinstance(node.get("$ref"), str):
-                yield node["$ref"]

@@ -16,7 +16,7 @@ from dqgate.formats.constraints import MAX_REASONS, Constraints
 from dqgate.formats.framing import Frame
 from dqgate.formats.limits import MAX_VALUES
 from dqgate.formats.payloads import COMPILED, decline_all
-from dqgate.formats.projection import WHOLE, Path, Projection, Value, Walk, Walked
+from dqgate.formats.projection import WHOLE, Path, Projection, Value, Walk
 from dqgate.formats.reading import Column
 from dqgate.plugin import Reason
 from dqgate.registry.source import Source
@@ -94,9 +94,6 @@ class AvroSchema(Schema, Codec):
             decode(self.root, body, self._nesting_limit, check_field if constraints else None)
         return reasons
 
-    def walk_valid(self, payloads: Sequence[bytes], skip: int) -> Walked:
-        return self._validate(payloads, skip)
-
     def outline(self) -> AvroOutline:
         return AvroOutline(self.root, self._nodes)
 
@@ -118,7 +115,7 @@ class AvroSchema(Schema, Codec):
         return connect_type(self.root, _describe)
 
     @cached_property
-    def _validate(self) -> Walk:
+    def walk_valid(self) -> Walk:
         return decline_all if self._constraints else self.walk(None)
 
     @cached_property

@@ -31,7 +31,7 @@ def decode(
     root: AvroType, body: bytes, nesting_limit: int, on_field: OnField | None = None
 ) -> Value:
     """Decode the whole body. `on_field` is called for each field that has constraints."""
-    decoder = AvroDecoder(body, 0, nesting_limit, on_field)
+    decoder = AvroDecoder(body, nesting_limit, on_field)
     try:
         value = decoder.read(root, 0, "")
     except _TooManyValues:
@@ -47,11 +47,9 @@ def decode(
 
 
 class AvroDecoder:
-    def __init__(
-        self, data: bytes, position: int, nesting_limit: int, on_field: OnField | None = None
-    ) -> None:
+    def __init__(self, data: bytes, nesting_limit: int, on_field: OnField | None = None) -> None:
         self.data = data
-        self.position = position
+        self.position = 0
         self._on_field = on_field
         self.has_duplicate_key = False
         self._empty_left = SPARE_EMPTY_VALUES + len(data)

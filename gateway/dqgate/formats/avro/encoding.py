@@ -11,11 +11,11 @@ from dqgate.formats.projection import Value
 
 def rewrite(node: AvroType, original: bytes, value: Value, path: str = "") -> bytes:
     """`original` is a valid encoding of the node. Raises `DoesNotFit`."""
-    decoder = AvroDecoder(original, 0, NO_NESTING_LIMIT)
+    decoder = AvroDecoder(original, NO_NESTING_LIMIT)
     # A duplicate map key hides a value that no mask has seen, so that map is encoded anew.
     if identical(decoder.read(node), value) and not decoder.has_duplicate_key:
         return original
-    decoder = AvroDecoder(original, 0, NO_NESTING_LIMIT)
+    decoder = AvroDecoder(original, NO_NESTING_LIMIT)
     if node.kind == "union":
         index = decoder.index(len(node.members))
         return _union(node, value, path, index, original[decoder.position :])

@@ -13,6 +13,7 @@ from dqgate.formats.outline import (
     Site,
     leading_to,
     limit_sites,
+    reachable,
     rules_in,
     tags_in,
 )
@@ -99,7 +100,7 @@ class AvroOutline(Outline):
 
 class _Decoder(AvroDecoder):
     def __init__(self, body: bytes, stored: bool) -> None:
-        super().__init__(body, 0, NO_NESTING_LIMIT)
+        super().__init__(body, NO_NESTING_LIMIT)
         self._stored = stored
 
     def _scalar(self, node: AvroType) -> Value:
@@ -120,7 +121,4 @@ def _is_date_or_time(node: AvroType) -> bool:
 
 def _held_types(node: AvroType) -> list[AvroType]:
     """The type with its branches and elements, but not its fields."""
-    types = [node]
-    for each in types:
-        types += each.members
-    return types
+    return reachable([node], lambda each: each.members)

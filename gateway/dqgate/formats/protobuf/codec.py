@@ -1,6 +1,6 @@
 """A registered Protobuf schema, and the message types in it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -15,8 +15,9 @@ from dqgate.formats.connect import VARIABLE_DECIMAL, ConnectType, SchemaNode, co
 from dqgate.formats.constraints import KEYWORDS, MAX_REASONS, Constraints
 from dqgate.formats.framing import Frame
 from dqgate.formats.limits import too_many_values
+from dqgate.formats.outline import reachable
 from dqgate.formats.payloads import COMPILED, decline_all
-from dqgate.formats.projection import Path, Projection, Undecodable, Value, Walk, Walked
+from dqgate.formats.projection import Path, Projection, Undecodable, Value, Walk
 from dqgate.formats.protobuf import meta
 from dqgate.formats.protobuf.counting import ValueCounter
 from dqgate.formats.protobuf.editing import edit
@@ -76,9 +77,7 @@ class ProtobufSchema(Schema):
     @cached_property
     def _by_name(self) -> list[Any]:
         """All the file's messages, nested ones included, in the order of their full names."""
-        messages = list(self.messages)
-        for message in messages:
-            messages += message.nested_types
+        messages = reachable(self.messages, lambda message: message.nested_types)
         return sorted(messages, key=lambda message: message.full_name)
 
 
@@ -120,9 +119,6 @@ class MessageCodec(Codec):
     def check(self, body: bytes) -> list[Reason]:
         violations = self._violations(self._constraints, self._message(body), "")
         return list(islice(violations, MAX_REASONS))
-
-    def walk_valid(self, payloads: Sequence[bytes], skip: int) -> Walked:
-        return self._validate(payloads, skip)
 
     def outline(self) -> ProtobufOutline:
         return ProtobufOutline(self._type, self._fields)
@@ -183,7 +179,7 @@ class MessageCodec(Codec):
                     yield from self._violations(by_field, member, field_path + step)
 
     @cached_property
-    def _validate(self) -> Walk:
+    def walk_valid(self) -> Walk:
         return decline_all if self._constraints else self.walk(None)
 
     @cached_property
@@ -224,10 +220,5 @@ def _members(field: Any, held: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _reachable_fields(root: Any) -> list[Any]:
-    seen = {root}
-    fields = list(root.fields)
-    for field in fields:
-        if field.message_type and field.message_type not in seen:
-            seen.add(field.message_type)
-            fields += field.message_type.fields
-    return fields
+    types = reachable([root], lambda each: (f.message_type for f in each.fields if f.message_type))
+    return [field for each in types for field in each.fields]
