@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Literal
 
 from dqgate.cel.program import Program
-from dqgate.formats.outline import Field, InlineRule, Outline
+from dqgate.formats.outline import Field, InlineRule, SchemaOutline
 from dqgate.plugin import ConfigError
 from dqgate.registry.rule_set import DomainRule, Metadata, RuleSet
 from dqgate.sql.patterns import compile_regex
@@ -47,7 +47,7 @@ class Condition:
 class Conditions:
     """The conditions for one type of record."""
 
-    def __init__(self, outline: Outline, rule_set: RuleSet, metadata: Metadata) -> None:
+    def __init__(self, outline: SchemaOutline, rule_set: RuleSet, metadata: Metadata) -> None:
         self.domain: list[Condition] = []
         self.inline: dict[InlineRule, Condition] = {}
         self.unenforced = [

@@ -14,7 +14,7 @@ from dqgate.cel.values import pruned, size_of, timestamp, to_cel, value_at
 from dqgate.formats.codec import Codec, Schema
 from dqgate.formats.constraints import MAX_REASONS
 from dqgate.formats.framed import SchemaGroup
-from dqgate.formats.outline import MAX_SITES, Outline, Site, Step, limit_sites, path_text
+from dqgate.formats.outline import MAX_SITES, SchemaOutline, Site, Step, limit_sites, path_text
 from dqgate.formats.projection import Undecodable
 from dqgate.formats.reading import Column
 from dqgate.formats.unenforced import CelRules
@@ -71,7 +71,7 @@ class _RecordCheck:
     def __init__(
         self,
         conditions: Conditions,
-        outline: Outline,
+        outline: SchemaOutline,
         body: bytes,
         now: Any,
         warn: Callable[[str], None],

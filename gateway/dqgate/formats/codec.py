@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from dqgate.formats.connect import ConnectType
 from dqgate.formats.framing import Frame
-from dqgate.formats.outline import Outline
+from dqgate.formats.outline import SchemaOutline
 from dqgate.formats.projection import Path, Projection, Shape, Undecodable, Value, Walk, Walked
 from dqgate.formats.reading import Column
 from dqgate.formats.sharing import shared
@@ -83,7 +83,7 @@ class Codec(ABC):
         """A walk that declines at least the payloads that `check` would find fault with."""
 
     @abstractmethod
-    def outline(self) -> Outline:
+    def outline(self) -> SchemaOutline:
         """Where the rules in the schema's text apply. Raises `BadSchema`."""
 
     @abstractmethod

@@ -17,7 +17,7 @@ from dqgate.formats.json_validator import JsonValidator, referenced
 from dqgate.formats.outline import (
     Field,
     InlineRule,
-    Outline,
+    SchemaOutline,
     Site,
     leading_to,
     limit_sites,
@@ -46,7 +46,7 @@ class _Node:
         return [*self.always, *self.branches, *self.items, *self.properties.values()]
 
 
-class JsonOutline(Outline):
+class JsonOutline(SchemaOutline):
     def __init__(self, validator: JsonValidator, decode: Callable[[bytes], Value]) -> None:
         self._validator, self._decode = validator, decode
         documents = validator.documents

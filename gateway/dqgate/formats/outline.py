@@ -1,6 +1,6 @@
 """The rules and tags that a schema's text carries, and the values of a record that they apply to.
 
-Each format has an `Outline`. Nothing here reads an expression: `dqgate.cel` does.
+Each format has an `SchemaOutline`. Nothing here reads an expression: `dqgate.cel` does.
 """
 
 from __future__ import annotations
@@ -74,7 +74,7 @@ class Site:
         return site
 
 
-class Outline(ABC):
+class SchemaOutline(ABC):
     rules: Sequence[InlineRule]
     """Every rule that a site can have."""
     fields: Sequence[Field]

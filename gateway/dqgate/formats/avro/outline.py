@@ -9,7 +9,7 @@ from dqgate.formats.limits import NO_NESTING_LIMIT
 from dqgate.formats.outline import (
     Field,
     InlineRule,
-    Outline,
+    SchemaOutline,
     Site,
     leading_to,
     limit_sites,
@@ -24,7 +24,7 @@ _MAX_VALUES = 100_000
 _SKIPPED = {"enum": "an enum", "fixed": "a fixed"}
 
 
-class AvroOutline(Outline):
+class AvroOutline(SchemaOutline):
     def __init__(self, root: AvroType, nodes: Sequence[AvroType]) -> None:
         self._root = root
         self.has_stored_forms = any(node.logical for node in nodes)

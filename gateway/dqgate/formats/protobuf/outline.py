@@ -11,7 +11,7 @@ from dqgate.formats.numbers import widen
 from dqgate.formats.outline import (
     Field,
     InlineRule,
-    Outline,
+    SchemaOutline,
     Site,
     leading_to,
     limit_sites,
@@ -25,7 +25,7 @@ _LEAF_MESSAGES = {"google.protobuf.Timestamp": "LONG", "confluent.type.Decimal":
 """Confluent's clients give these to a field's rule as one value."""
 
 
-class ProtobufOutline(Outline):
+class ProtobufOutline(SchemaOutline):
     """`fields` are all those that the message type can hold, at any depth."""
 
     def __init__(self, message_type: Any, fields: Sequence[Any]) -> None:
