@@ -1,5 +1,6 @@
 """The bytes that all connections hold together."""
 
+import random
 from time import monotonic
 from unittest.mock import Mock
 
@@ -7,7 +8,7 @@ import pytest
 
 from dqgate.config.settings import Limits
 from dqgate.proxy.budget import BufferBudget
-from dqgate.proxy.downstream import Downstream
+from dqgate.proxy.downstream import REQUEST_OVERHEAD, Downstream
 
 LIMIT = 1_000_000
 
@@ -157,3 +158,56 @@ def test_a_socket_that_waits_behind_a_stalled_upload_is_read_again():
     transport.resume_reading.assert_not_called()
     waiting.check_frame_time(monotonic() + 11)
     transport.resume_reading.assert_called_once()
+
+
+class Socket:
+    """A producer that sends its frames as fast as it is read, to a broker that answers late."""
+
+    def __init__(self, budget, limits, sizes):
+        self.unanswered, self.is_reading, self.answered = [], True, 0
+        self.unsent = memoryview(b"".join(size.to_bytes(4) + bytes(size) for size in sizes))
+        self.downstream = Downstream(limits, budget, lambda _: self)
+        self.downstream.connection_made(self)
+
+    def requests_received(self, frames, _):
+        self.unanswered += map(len, frames)
+
+    def pause_reading(self):
+        self.is_reading = False
+
+    def resume_reading(self):
+        self.is_reading = True
+
+    def get_extra_info(self, _):
+        return None
+
+    def is_closing(self):
+        return False
+
+    def send(self):
+        chunk, self.unsent = self.unsent[:256_000], self.unsent[256_000:]
+        self.downstream.data_received(bytes(chunk))
+
+    def answer(self):
+        self.answered += 1
+        self.downstream.release(self.unanswered.pop(0) + REQUEST_OVERHEAD)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_every_request_is_read_in_the_end_with_no_timer(seed):
+    rng, limits, budget = random.Random(seed), Limits(), BufferBudget(32 << 20)
+    choices = [100, 70_000, 300_000, LIMIT, LIMIT, *[5 * LIMIT] * (seed % 2)]
+    sockets = [Socket(budget, limits, rng.choices(choices, k=2)) for _ in range(50)]
+    elsewhere = 32 << 20 if seed % 4 < 2 else 0
+    budget.add(elsewhere)
+    while True:
+        sends = [each.send for each in sockets if each.is_reading and each.unsent]
+        answers = [each.answer for each in sockets if each.unanswered]
+        if steps := sends + answers * (not sends or rng.random() < 0.1):
+            rng.choice(steps)()
+        elif elsewhere:
+            budget.add(-elsewhere)
+            elsewhere = 0
+        else:
+            break
+    assert [each.answered for each in sockets] == [2] * 50

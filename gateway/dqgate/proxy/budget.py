@@ -73,10 +73,11 @@ class BufferBudget:
         if held < _ALWAYS_ALLOWED:
             self._stalled.discard(holder)
             return True
-        if self._whole + self._unfinished <= self._limit and (
-            (not is_large and self._has_room())
-            or self._is_turn_of(holder, self._limit // (5 if is_large else 3))
-        ):
+        is_within_limit = self._whole + self._unfinished <= self._limit
+        if is_within_limit and not is_large and self._has_room():
+            return True
+        self._join_line(holder)
+        if is_within_limit and self._is_turn_of(holder, self._limit // (5 if is_large else 3)):
             return True
         self._waiting.add(holder)
         return False
@@ -119,15 +120,17 @@ class BufferBudget:
             return True
         return total - sum([h.held + h.unfinished for h in self._large]) <= self._limit // 16
 
-    def _is_turn_of(self, holder: BufferHolder, read_ahead: int) -> bool:
-        stalled, line = self._stalled, self._line
-        if holder in stalled:
-            return True
-        if holder.unfinished < line.get(holder, 0):  # That frame has ended.
-            del line[holder]
+    def _join_line(self, holder: BufferHolder) -> None:
+        if holder.unfinished < self._line.get(holder, 0):  # That frame has ended.
+            del self._line[holder]
         # With less, it reads on once its own requests have drained.
         if holder.unfinished >= _ALWAYS_ALLOWED:
-            line[holder] = holder.unfinished
+            self._line[holder] = holder.unfinished
+
+    def _is_turn_of(self, holder: BufferHolder, read_ahead: int) -> bool:
+        stalled = self._stalled
+        if holder in stalled:
+            return True
         whole = self._whole - sum([h.held for h in stalled])
         unfinished = self._unfinished - sum([h.unfinished for h in stalled])
         return whole + (0 if holder is self._first_in_line() else unfinished) <= read_ahead
