@@ -71,6 +71,15 @@ def test_from_the_second_batch_on_a_record_is_walked_once_unless_two_rules_read_
     assert walked == [7, 7]
 
 
+def test_a_request_that_waits_while_another_adds_a_rule_gets_that_rules_field():
+    projections = [Projection.of([(name,)]) for name in "abc"]
+    a, b, c = (shared("JSON", each, lambda p: JsonReader(p).walk) for each in projections)
+    waiting, other = (BatchValues(packed(b'{"a":1,"b":2,"c":3}'), "t", {}) for _ in range(2))
+    for walk, values in (a, waiting), (b, waiting), (a, other), (b, other), (c, other):
+        walk(values, 0)
+    assert own_fields(c(waiting, 0)[0][0], projections[2]) == ["3"]
+
+
 @pytest.mark.parametrize(
     ("kind", "text", "swapped", "body"),
     [

@@ -41,8 +41,9 @@ class _Union:
 class _Reading:
     data: bytes
     union: _Union
+    walk: Walk | None = None
     rows: list[Shape] = field(default_factory=list)
-    """By index in the whole batch, as far as it has been walked."""
+    """What `walk` made, by index in the whole batch, as far as it has got."""
 
 
 def shared(kind: str, projection: Projection, plan: Callable[[Projection], Walk]) -> Walk:
@@ -76,9 +77,11 @@ class _SharedWalk:
             reading = payloads.request_state[key] = _Reading(data, union)
         union = reading.union
         if (is_member := union.members.get(self._projection)) is None:
-            is_member, reading.rows = union.add(self._projection), []
+            is_member = union.add(self._projection)
         if not is_member or union.walk is None:
             return self._alone(payloads, skip)
+        if reading.walk is not union.walk:  # This request or another has widened the union.
+            reading.walk, reading.rows = union.walk, []
         rows = _rows(reading.rows, union.walk, payloads, skip)
         if all(rows):
             return rows, []
