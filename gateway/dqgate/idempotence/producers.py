@@ -41,7 +41,7 @@ class Producer:
     """The decisions of that version."""
     attempted: Version = field(default_factory=Version)
     """The highest version that this gateway tried to write."""
-    attempt: ProducerSnapshot | None = None
+    attempted_snapshot: ProducerSnapshot | None = None
     saved_at: float = 0.0
     seen_at: float = 0.0
 
@@ -58,9 +58,10 @@ class Producer:
         revision = self.confirmed.revision if self.confirmed.epoch == snapshot.epoch else 0
         known = self.journaled if revision else ()
         revision += max(1, sum(decision not in known for decision in snapshot.decisions))
-        if retracts and self.attempt is not None and self.attempt.epoch == snapshot.epoch:
-            differs = snapshot.dropped != self.attempt.dropped or any(
-                decision not in self.attempt.decisions for decision in snapshot.decisions
+        earlier = self.attempted_snapshot
+        if retracts and earlier is not None and earlier.epoch == snapshot.epoch:
+            differs = snapshot.dropped != earlier.dropped or any(
+                decision not in earlier.decisions for decision in snapshot.decisions
             )
             revision = max(revision, self.attempted.revision + differs)
         return revision
@@ -116,7 +117,7 @@ class Producers:
             # A write of ours that timed out could still land, and outrank this one.
             producer.state.journal_is_stale = producer.attempted > saved.version
         outranks = producer.attempted > producer.confirmed
-        producer.state.unconfirmed = producer.attempt if outranks else None
+        producer.state.unconfirmed = producer.attempted_snapshot if outranks else None
         producer.state.resume(batch, newer)
 
     async def last_sequence(self, producer: Producer) -> LastSequence | None:
@@ -133,7 +134,7 @@ class Producers:
         revision = producer.next_revision(snapshot, retracts)
         version = Version(snapshot.epoch, revision, int(time() * 1000))
         if version >= producer.attempted:
-            producer.attempted, producer.attempt = version, snapshot
+            producer.attempted, producer.attempted_snapshot = version, snapshot
         try:
             await self.journal.save(producer.key, version, snapshot)
         except Unavailable as error:

@@ -76,7 +76,7 @@ class ProducerState:
         self.journal_is_stale = False
         """The journal may hold a decision that was taken back."""
         self.unconfirmed: ProducerSnapshot | None = None
-        """A write that timed out, if that is the only reason for `journal_is_stale`."""
+        """A failed write that would outrank the journal's record, as of the last `resume`."""
 
     def continues(self, batch: BatchMetadata) -> bool:
         """Whether it directly follows the last. If not, the producer may have used a replica."""
