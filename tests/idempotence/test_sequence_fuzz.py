@@ -22,6 +22,12 @@ RARE = [
     8353,  # A producer that the broker doesn't know, behind a batch wholly dropped elsewhere.
     66847,  # A journal write times out and lands, and another gateway acts on it.
 ]
+RARE_RESTLESS = [
+    *(1085, 2535),  # A late journal write competes with a newer one.
+    *(8885, 10204, 11105),  # A connection that the client has left gets a failed batch through.
+    *(18041, 21584, 25096),  # A failed batch is wholly dropped, and the next one was refused.
+    17567,  # A batch comes again on an older connection.
+]
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +65,12 @@ def test_every_schedule_keeps_the_promise(first):
     waits = ("probe", "registry", "letters", "append", "read", "describe")
     faults += (f"{wait} failed" for wait in waits)
     assert [fault for fault in faults if happened[fault] < 100] == []
+
+
+@pytest.mark.parametrize("first", range(0, SCHEDULES // 5, SHARD))
+def test_a_client_that_keeps_leaving_gateways_with_a_failing_journal_loses_nothing(first):
+    seeds = [*range(first, first + min(SHARD, SCHEDULES // 5)), *RARE_RESTLESS]
+    assert broken_promises(seeds, Counter(), restless=True) == {}
 
 
 def test_without_the_journal_records_are_lost_or_duplicated():

@@ -80,7 +80,7 @@ class BatchEntry(msgspec.Struct, eq=False):
     shift: int
     """How many records were dropped before this batch, in its epoch."""
     connection: int = -1
-    """The connection that it last came on."""
+    """The newest connection that it came on."""
     stored: bool = False
     """The broker has stored it, or the gateway has answered for it."""
     discarded: bool = False
@@ -101,6 +101,10 @@ class BatchEntry(msgspec.Struct, eq=False):
     def end(self) -> int:
         """The producer's sequence number for its next batch."""
         return (self.batch.base + self.batch.count) % SEQUENCES
+
+    def covers(self, other: BatchMetadata) -> bool:
+        """Whether the other batch starts no later than this one, in the same epoch."""
+        return self.batch.epoch == other.epoch and not other.follows(self.batch)
 
 
 class JournaledBatch(msgspec.Struct):

@@ -42,6 +42,7 @@ _IN_FLIGHT = 5
 _ENTRIES_BEHIND = 7
 """How many entries are kept before the latest batch's."""
 _MOST_ENTRIES = 32
+_MOST_FAILURES = 4 * _IN_FLIGHT
 
 
 class ProducerState:
@@ -68,7 +69,7 @@ class ProducerState:
         """The shift of the first entry."""
         self._entries: list[BatchEntry] = []
         self._failed: list[BatchMetadata] = []
-        """The batches that the gateway failed, and that haven't come again."""
+        """The batches that the gateway failed, until they are stored or their connection resends."""
         self._connection = self._expected = -1
         """The connection and the base sequence of a batch that directly follows the last."""
         self._possible_resends = 0
@@ -131,11 +132,7 @@ class ProducerState:
     def mark_failed(self, batch: BatchMetadata) -> None:
         """The gateway failed this batch, so the later ones fail too until it comes again."""
         self._connection = -1
-        if not self.follows_failure(batch):
-            self._failed = [
-                failed for failed in self._failed if failed.connection != batch.connection
-            ]
-            self._failed = [*self._failed[-_IN_FLIGHT:], batch.without_data()]
+        self._failed = [*self._failed[-_MOST_FAILURES:], batch.without_data()]
 
     def follows_failure(self, batch: BatchMetadata) -> bool:
         """Whether it comes behind a batch that the gateway failed, on the same connection."""
@@ -163,9 +160,9 @@ class ProducerState:
 
     def needs_last_sequence(self, batch: BatchMetadata, drop: DropRequest) -> bool:
         """Whether `admit` needs to know what the broker has stored."""
-        if any(map(batch.follows, self._failed)):
-            return True
         start, stop = self._overlap(batch)
+        if any(map(batch.follows, self._failed)) and not self._known_predecessor(start, batch):
+            return True
         if batch.base and self._responds_without_predecessor(start, batch, drop):
             return True
         if self._retried(start, batch, drop) or not self._changes_drops(start, stop, batch, drop):
@@ -208,9 +205,13 @@ class ProducerState:
         start, stop = self._overlap(batch)
         if error := self._refusal(start, batch, last):
             return SequenceDecision(error=error)
-        if self._failed:
-            others = (failed for failed in self._failed if failed.connection != batch.connection)
-            self._failed = [failed for failed in others if failed.follows(batch)]
+        if self._follows_missing_failure(start, batch, last):
+            self.mark_failed(batch)
+            return SequenceDecision(error=Code.OUT_OF_ORDER_SEQUENCE_NUMBER)
+        # Another connection's failure stands, since this may be the one that the client has left.
+        self._failed = [
+            f for f in self._failed if f.connection != batch.connection and f.epoch >= batch.epoch
+        ]
         if self._has_gap(start, batch, last) and self._responds_without_predecessor(
             start, batch, drop
         ):
@@ -231,7 +232,7 @@ class ProducerState:
             decision = self._new_decision(start, batch, drop, restarts)
         decision.predecessor = predecessor
         if decision.entry is not None:
-            decision.entry.connection = batch.connection
+            decision.entry.connection = max(decision.entry.connection, batch.connection)
             self._forget_before(start)
             if decision.retracts or not self._unconfirmed_is_ahead_of(decision.entry):
                 decision.retracts |= self.journal_is_stale
@@ -257,6 +258,8 @@ class ProducerState:
         """The batch was answered, or its connection is gone."""
         if stored:
             entry.stored = True
+            if self._failed and not entry.discarded:
+                self._failed = [failed for failed in self._failed if not entry.covers(failed)]
         else:
             self._connection = -1
             entry.batch.digest()
@@ -288,14 +291,19 @@ class ProducerState:
         too_old |= any(entry.restarts and entry.batch.follows(batch) for entry in self._entries)
         if too_old or (len(self._entries) >= _MOST_ENTRIES and start <= _ENTRIES_BEHIND):
             return Code.OUT_OF_ORDER_SEQUENCE_NUMBER
-        # On another connection, the failed batch may have gone through another gateway since.
-        if any(map(batch.follows, self._failed)):
-            missing = self._has_gap(start, batch, last, unanswered=True)
-            if self.follows_failure(batch) or (
-                missing and not self._known_predecessor(start, batch)
-            ):
-                return Code.OUT_OF_ORDER_SEQUENCE_NUMBER
         return Code.NONE
+
+    def _follows_missing_failure(
+        self, start: int, batch: BatchMetadata, last: LastSequence | None
+    ) -> bool:
+        """A broker takes any batch from a producer that it doesn't know, so it is no backstop."""
+        if not any(map(batch.follows, self._failed)):
+            return False
+        # On another connection, the failed batch may have gone through another gateway since.
+        missing = self._has_gap(start, batch, last, unanswered=True)
+        return self.follows_failure(batch) or (
+            missing and not self._known_predecessor(start, batch)
+        )
 
     def _overlap(self, batch: BatchMetadata) -> tuple[int, int]:
         """The slice of the entries that share a sequence number with the batch."""

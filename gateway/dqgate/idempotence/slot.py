@@ -82,6 +82,7 @@ class SequenceSlot:
                 if last := await producers.last_sequence(known):
                     known.state.clear_stored_failures(last)
             if known.state.follows_failure(batch):
+                known.state.mark_failed(batch)
                 raise BatchFailed(OUT_OF_ORDER)
         try:
             await self._waits.authorise(self._key[0])

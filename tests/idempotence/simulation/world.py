@@ -18,7 +18,7 @@ _RULES = [(0, _DROP), (2, _DROP), (4, _DROP), (7, _DROP), (1, _BLOCK), (2, _BLOC
 
 
 class World:
-    def __init__(self, seed, *, journal_is_on=True):
+    def __init__(self, seed, *, journal_is_on=True, restless=False):
         rng = self._rng = random.Random(seed)
         self.journal_is_on = journal_is_on
         self.journal, self.letters, self.happened = [], set(), Counter()
@@ -35,6 +35,12 @@ class World:
         # same everywhere: see "What no design avoids" in docs/guarantees.md.
         self._zombies = rng.random() < 0.3 and self._rule[1] == _DROP
         self._faults = [self._cut, self._crash, *([] if self._zombies else [self._change_rule])]
+        self._restless = restless
+        if restless:  # The client often moves on, from gateways whose journal is slow and failing.
+            self._rule, self._zombies, self._fault_rate = _RULES[1 + seed % 3], True, 0.15
+            self._faults = [*[self._cut] * 4, self._crash]
+            for gateway in self._gateways:
+                gateway.set_rule(self._rule)
 
     async def run(self):
         for step in range(_MOST_STEPS):
@@ -87,8 +93,12 @@ class World:
         connection.admit()
 
     def _end_wait(self, wait, fails=None):
-        self._waits.remove(wait)
         _, what, effect, future = wait
+        if fails is None and self._restless and self._fault_rate:
+            if what == "append" and self._rng.random() < 0.6:
+                return
+            fails = self._rng.random() < (0.4 if what == "append" else 0.03)
+        self._waits.remove(wait)
         if fails is None:
             fails = self._rng.random() < self._fault_rate
         if not fails:
