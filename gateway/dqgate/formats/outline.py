@@ -1,6 +1,6 @@
 """The rules and tags that a schema's text carries, and the values of a record that they apply to.
 
-Each format has an `SchemaOutline`. Nothing here reads an expression: `dqgate.cel` does.
+Each format has a `SchemaOutline`. Nothing here reads an expression: `dqgate.cel` does.
 """
 
 from __future__ import annotations

@@ -69,7 +69,7 @@ class ProducerState:
         """The shift of the first entry."""
         self._entries: list[BatchEntry] = []
         self._failed: list[BatchMetadata] = []
-        """The batches that the gateway failed, until they are stored or their connection resends."""
+        """The batches that the gateway failed, until they are stored or come again."""
         self._connection = self._expected = -1
         """The connection and the base sequence of a batch that directly follows the last."""
         self._possible_resends = 0

@@ -3,13 +3,14 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import groupby, islice
 from operator import attrgetter
 from time import time
 from typing import TypeAlias
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -109,6 +110,7 @@ class DeadLetters:
         self._writers: dict[str, DeadLetterWriter] = {}
         self._written = _RecentLetters()
         self._failing: set[str] = set()
+        self._turns: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
         self._unawaited: set[asyncio.Task[None]] = set()
         self._limited_log = RateLimitedLog(log)
 
@@ -120,6 +122,7 @@ class DeadLetters:
             if topic and topic != violations.replayed_from:
                 by_topic.setdefault((topic, action.blocks), []).extend(run)
         for (topic, required), findings in by_topic.items():
+            findings.sort(key=attrgetter("index"))  # A replay keeps the letters' order.
             if required:
                 await self._write(topic, violations, findings)
             elif topic not in self._failing:
@@ -146,8 +149,14 @@ class DeadLetters:
     ) -> None:
         if topic not in self._writers:
             self._writers[topic] = self._open_writer(topic)
-        left = len(findings)
+        left, turn = len(findings), AsyncExitStack()
         try:
+            # A connection's next batch waits until this one's last letters are queued, or their
+            # letters would interleave. In an outage, each would then wait for a timeout in turn.
+            key = topic, violations.address, violations.topic, violations.partition
+            await turn.enter_async_context(self._turns.setdefault(key, asyncio.Lock()))
+            if topic in self._failing:
+                await turn.aclose()
             if topic == violations.topic:
                 message = f"{topic} is its own dead-letter topic, so they would get in"
                 raise Refused(message, Code.POLICY_VIOLATION)
@@ -158,6 +167,8 @@ class DeadLetters:
                 left -= len(part) - len(unwritten)
                 identities = iter(unwritten)
                 for letters, _ in groups(await _letters(violations, unwritten.values())):
+                    if len(letters) == left:
+                        await turn.aclose()
                     await self._writers[topic].write(
                         letters, violations.topic, violations.partition
                     )
@@ -172,6 +183,8 @@ class DeadLetters:
             faults.report("dead_letter", topic, str(error))
             self._limited_log.error("can't write dead letters", topic=topic, cause=str(error))
             raise
+        finally:
+            await turn.aclose()
 
     def _unwritten(
         self, topic: str, violations: BatchViolations, part: Sequence[_Found]

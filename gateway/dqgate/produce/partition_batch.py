@@ -298,7 +298,7 @@ class PartitionBatch:
         """Write the dead letters, then the journal. Returns whether later batches may go on."""
         slot, step = self._slot, "dead_letter"
         try:
-            problem = await self._rebuild_and_write_letters()
+            problem = await self._write_letters_and_rebuild()
             if slot is not None:
                 slot.decision.dead_letters_written = problem is None
                 await slot.wait_turn()
@@ -321,15 +321,15 @@ class PartitionBatch:
             if slot is not None:
                 slot.dequeue()
 
-    async def _rebuild_and_write_letters(self) -> Exception | None:
+    async def _write_letters_and_rebuild(self) -> Exception | None:
         """Returns a failure, since it must not be acted on until the earlier batches are done."""
         context, violations = self._context, self.violations
         build, self._pending_rebuild = self._pending_rebuild, None
         try:
+            if violations is not None:  # They go first, so that no later batch's overtake them.
+                await context.waits.with_retries(lambda: context.dead_letters.send(violations))
             if build is not None:
                 self.data = await asyncio.to_thread(build)
-            if violations is not None:
-                await context.waits.with_retries(lambda: context.dead_letters.send(violations))
         except Exception as error:
             return error
         return None

@@ -1,0 +1,31 @@
+"""Dead letters keep their records' order, since a replay sends them back in theirs."""
+
+import json
+
+from tests.support.gateway import GatewayProcess, sql_rule
+from tests.support.guarded import DROP
+from tests.support.kafka import unique
+from tests.support.raw import RawClient, batch, produce_request, results
+
+
+def test_letters_keep_their_order_across_rules_and_pipelined_batches(kafka, tmp_path):
+    topic, letters = unique(), unique("dead")
+    kafka.create_topics([topic, letters])
+    rules = [
+        sql_rule(topic, f"{field} > 0", name=field, action=DROP, deadLetterTopic=letters)
+        for field in "ab"
+    ]
+    # Each batch's letters take two writes.
+    values = [
+        json.dumps({"n": n, "a": 1 - n % 2, "b": n % 2, "pad": "x" * 90_000}).encode()
+        for n in range(40)
+    ]
+    with (
+        GatewayProcess(tmp_path, kafka.bootstrap, rules) as gateway,
+        RawClient.to_leader(gateway.bootstrap, topic) as client,
+    ):
+        for start in range(0, 40, 10):
+            data = batch(values[start : start + 10], codec="zstd")
+            client.send(produce_request({(topic, 0): data}))
+        assert [results(client.receive())[topic, 0].error_code for _ in range(4)] == [0] * 4
+    assert [json.loads(each.value)["n"] for each in kafka.read(letters)] == list(range(40))
