@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
+from dqgate.formats.json_schema import JsonSchema
 from dqgate.formats.json_validator import JsonValidator
-from dqgate.registry.source import BadSchema
+from dqgate.registry.source import BadSchema, Source
 
 DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
 TEXT = {"type": "string"}
@@ -70,6 +71,7 @@ def test_the_explanation_follows_a_branch_into_a_reference():
 
 EXPLAIN = """
 import json, resource, sys
+from dqgate.formats.json_schema import JsonSchema
 from dqgate.formats.json_validator import JsonValidator
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
@@ -104,3 +106,24 @@ def test_a_deep_value_under_a_recursive_schema_is_explained_in_bounded_memory():
 def test_a_mistake_in_a_schema_is_named_with_its_place(keyword, value):
     with pytest.raises(BadSchema, match=f", at #/properties/pages/{keyword}$"):
         JsonValidator({"properties": {"pages": {keyword: value}}}, {})
+
+
+@pytest.mark.parametrize(
+    ("reference", "place"),
+    [
+        ("#/$defs/a~1b~01", lambda schema: {"$defs": {"a/b~1": schema}}),
+        ("#/$defs/a%20b", lambda schema: {"$defs": {"a b": schema}}),
+        ("#/$defs/pair/allOf/1", lambda schema: {"$defs": {"pair": {"allOf": [TEXT, schema]}}}),
+    ],
+)
+def test_a_reference_with_escapes_or_an_index_is_followed(reference, place):
+    adult = {"type": "object", "properties": {"age": {"minimum": 18}}}
+    schema = {"oneOf": [TEXT, {"$ref": reference}]} | place(adult)
+    (reason,) = JsonValidator(schema, {}).explain({"age": 3}, 10)
+    assert reason.detail == "age: 3 is less than the minimum of 18"
+    # The branch that the value wasn't meant for is told apart behind its reference too.
+    schema = {"oneOf": [adult, {"$ref": reference}]} | place({"type": "array"})
+    (reason,) = JsonValidator(schema, {}).explain({"age": 3}, 10)
+    assert reason.detail == "age: 3 is less than the minimum of 18"
+    source = Source("JSON", json.dumps({"$ref": reference} | place(adult)))
+    assert JsonSchema(source, 256).fields_at(()) == {"age"}

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
-from urllib.parse import unquote
 
 from dqgate.contracts.drafting import DraftColumn
 from dqgate.contracts.types import is_known_type
 from dqgate.formats.framed import compile_schema
+from dqgate.formats.json_dialect import at_pointer
 from dqgate.formats.projection import EACH, Path
 from dqgate.registry.source import BadSchema, Source
 
@@ -204,10 +204,8 @@ def _json_columns(
 ) -> Iterator[DraftColumn]:
     if "$ref" in schema:
         file, _, pointer = schema["$ref"].partition("#")
-        target = root = files.get(file, {})
-        for step in unquote(pointer).split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
-            target = target[int(key)] if isinstance(target, list) else target.get(key, {})
+        root = files.get(file, {})
+        target = at_pointer(root, pointer) or {}
         yield from _json(target, path, required, files | {"": root}, enclosing)
         return
     declared = schema.get("type", [])

@@ -6,6 +6,7 @@ draft's meta-schema. The validator here does both.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -110,12 +111,26 @@ def subschemas(documents: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, An
                 defer(location, keyword, value)
 
 
+def at_pointer(document: Any, fragment: str) -> Any:
+    """What the JSON pointer in a URI's fragment names. None for an anchor, or if it isn't there."""
+    anchor, *steps = unquote(fragment).split("/")
+    with suppress(LookupError, TypeError, ValueError):
+        for step in map(_unescaped, steps):
+            document = document[int(step) if isinstance(document, list) else step]
+        return None if anchor else document
+    return None
+
+
 def _child(location: str, name: str) -> str:
     return f"{location}/{quote(name.replace('~', '~0').replace('/', '~1'))}"
 
 
+def _unescaped(step: str) -> str:
+    return step.replace("~1", "/").replace("~0", "~")
+
+
 def _parts(uri: str) -> list[str]:
-    return [part.replace("~1", "/").replace("~0", "~") for part in re.split("[/#]", unquote(uri))]
+    return list(map(_unescaped, re.split("[/#]", unquote(uri))))
 
 
 def texts_under(keywords: Sequence[str], schema: Any) -> Iterator[str]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
-from dqgate.formats.json_dialect import subschemas
+from dqgate.formats.json_dialect import at_pointer, subschemas
 from dqgate.formats.json_validator import JsonValidator, referenced
 from dqgate.formats.outline import (
     Field,
@@ -136,16 +136,12 @@ class JsonOutline(SchemaOutline):
 
     def _target(self, node: _Node) -> Any:
         """The schema that `$ref` names by a pointer, or None."""
-        with suppress(LookupError, TypeError, ValueError, AttributeError):
+        with suppress(LookupError, ValueError, AttributeError):
             uri, _, fragment = node.schema["$ref"].partition("#")
             own = self._validator.documents[node.uri.rpartition("#")[0]]
             is_own = uri in ("", str(own.get("$id")).rstrip("#"))
-            target = own if is_own else referenced(self._validator.references, uri)
-            anchor, *steps = unquote(fragment).split("/")
-            for step in steps:
-                key = step.replace("~1", "/").replace("~0", "~")
-                target = target[int(key) if isinstance(target, list) else key]
-            return None if anchor else target
+            document = own if is_own else referenced(self._validator.references, uri)
+            return at_pointer(document, fragment)
         return None
 
 

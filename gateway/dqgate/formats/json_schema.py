@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
 
 import msgspec
 
@@ -12,6 +11,7 @@ from dqgate.formats.codec import Codec, DoesNotFit, Schema, identical
 from dqgate.formats.connect import ConnectType, SchemaNode, connect_type
 from dqgate.formats.framing import Frame
 from dqgate.formats.json import JsonReader
+from dqgate.formats.json_dialect import at_pointer
 from dqgate.formats.json_outline import JsonOutline
 from dqgate.formats.json_pruning import looked_at
 from dqgate.formats.json_validator import JsonValidator, pointer, referenced
@@ -150,11 +150,10 @@ class JsonSchema(Schema, Codec):
     def _follow(self, reference: str) -> Any:
         """Resolve a simple `$ref`. Any other is treated as a schema that allows every field."""
         uri, _, fragment = reference.partition("#")
-        with suppress(LookupError, TypeError):
-            target = referenced(self._references, uri) if uri else self._root
-            for step in fragment.split("/")[1:] if fragment[:1] in ("", "/") else [fragment]:
-                target = target[unquote(step).replace("~1", "/").replace("~0", "~")]
-            return target
+        with suppress(LookupError):
+            document = referenced(self._references, uri) if uri else self._root
+            if (target := at_pointer(document, fragment)) is not None:
+                return target
         return {"additionalProperties": True}
 
     @property

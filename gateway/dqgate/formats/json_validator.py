@@ -20,7 +20,7 @@ import jsonschema_rs
 
 from dqgate.formats.constraints import FORMATS, MAX_REASONS
 from dqgate.formats.java_patterns import PATTERNS
-from dqgate.formats.json_dialect import DRAFTS, LOCATION, draft_of, standardize
+from dqgate.formats.json_dialect import DRAFTS, LOCATION, at_pointer, draft_of, standardize
 from dqgate.formats.outline import path_text
 from dqgate.formats.projection import Undecodable, Value
 from dqgate.plugin import Reason
@@ -142,12 +142,8 @@ class JsonValidator:
 
     def _target(self, schema: Any, location: str) -> dict[str, Any]:
         """The schema, or the one in the same document that it refers to by a JSON pointer."""
-        with suppress(LookupError, TypeError, AttributeError):
-            if schema["$ref"].startswith("#/"):
-                steps = unquote(schema["$ref"]).split("/")[1:]
-                schema = self.documents[location.partition("#")[0]]
-                for step in steps:
-                    schema = schema[step]
+        if isinstance(schema, dict) and str(schema.get("$ref")).startswith("#/"):
+            schema = at_pointer(self.documents.get(location.partition("#")[0]), schema["$ref"][1:])
         return schema if isinstance(schema, dict) else {}
 
     def _retrieve(self, uri: str) -> Any:
