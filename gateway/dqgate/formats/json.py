@@ -17,7 +17,7 @@ import msgspec
 from dqgate.formats.json_structure import count_values, nests_deeper_than
 from dqgate.formats.limits import MAX_VALUES, nested_too_deeply, too_many_values
 from dqgate.formats.payloads import COMPILED, decline_all
-from dqgate.formats.projection import Projection, Shape, Undecodable, Value, Walked, decode_text
+from dqgate.formats.projection import Projection, Shape, Undecodable, Value, Walked, check_text
 from dqgate.plugin import DEFAULT_NESTING_LIMIT
 
 if COMPILED:
@@ -75,7 +75,7 @@ def decode_json(payload: bytes, nesting_limit: int) -> Value:
     """The whole value, from the library alone. Raises `Undecodable`."""
     if not payload.isascii():
         payload = payload.removeprefix(BOM_UTF8)
-        decode_text(payload)
+        check_text(payload)
     # Each level and each value takes two bytes, so a short document is within the limits.
     if len(payload) > 2 * nesting_limit and nests_deeper_than(payload, nesting_limit):
         raise nested_too_deeply(nesting_limit)

@@ -10,7 +10,8 @@ _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 def nests_deeper_than(payload: bytes, levels: int) -> bool:
     # This counts the opening brackets. Unlike `count`, `replace` searches with memchr.
-    if len(payload) - len(payload.replace(b"{", b"").replace(b"[", b"")) <= levels:
+    size = len(payload)
+    if size <= _CHUNK and size - len(payload.replace(b"{", b"").replace(b"[", b"")) <= levels:
         return False
     depth = 0
     for brackets in _outside_strings(payload, b"[]{}"):
@@ -27,15 +28,13 @@ def count_values(payload: bytes) -> int:
 
 
 def _outside_strings(payload: bytes, delimiters: bytes) -> Iterator[bytes]:
-    """Yield the delimiters that are outside strings.
-
-    The payload is split at quotes one chunk at a time, which bounds the number of pieces in memory.
-    """
-    unescaped = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
+    """Yield the delimiters that are outside strings, a chunk at a time to bound the copies."""
     others = bytes(range(256)).translate(None, delimiters + b'"')
-    structure = unescaped.translate(None, others).replace(b'""', b"")
-    in_string = 0
-    for start in range(0, len(structure), _CHUNK):
-        pieces = structure[start : start + _CHUNK].split(b'"')
+    in_string, open_escape = 0, b""
+    for start in range(0, len(payload), _CHUNK):
+        chunk = open_escape + payload[start : start + _CHUNK]
+        unescaped = chunk.replace(b"\\\\", b"").replace(b'\\"', b"")
+        open_escape = b"\\" if unescaped.endswith(b"\\") else b""
+        pieces = unescaped.translate(None, others).replace(b'""', b"").split(b'"')
         yield b"".join(pieces[in_string::2])
         in_string = (in_string + len(pieces) - 1) % 2

@@ -14,6 +14,7 @@ the rule expects an object. So a rule can follow a path with no test but `is Non
 from __future__ import annotations
 
 import enum
+from codecs import utf_8_decode
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
@@ -22,6 +23,8 @@ from functools import lru_cache
 from typing import Any, Final, TypeAlias
 
 import msgspec
+
+_PIECE_BYTES = 1 << 20
 
 Value: TypeAlias = (
     "bool | int | Decimal | float | str | bytes | date | time | datetime"
@@ -148,7 +151,21 @@ def decode_text(payload: bytes) -> str:
     try:
         return payload.decode()
     except UnicodeDecodeError as error:
-        raise Undecodable(f"is not valid UTF-8 (byte {error.start})") from None
+        raise _not_text(error.start) from None
+
+
+def check_text(payload: bytes) -> None:
+    """`decode_text` without the text, which can take four times the payload's size."""
+    start = 0
+    try:
+        while piece := payload[start : start + _PIECE_BYTES]:
+            start += utf_8_decode(piece, None, len(piece) < _PIECE_BYTES)[1]
+    except UnicodeDecodeError as error:
+        raise _not_text(start + error.start) from None
+
+
+def _not_text(offset: int) -> Undecodable:
+    return Undecodable(f"is not valid UTF-8 (byte {offset})")
 
 
 def _attribute(name: str) -> str:
