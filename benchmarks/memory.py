@@ -6,6 +6,7 @@ Each row has a fresh `dqgate run` with the default limits, before real Apache Ka
 """
 
 import argparse
+import os
 import resource
 import sys
 import tempfile
@@ -15,7 +16,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.protocol.crafting import FRAMINGS
-from tests.proxy.heavy import MB, TIMEOUT_S, arrays, inflating, mixed, peak, resident, send_at_once
+from tests.proxy.heavy import (
+    MB,
+    TIMEOUT_S,
+    arrays,
+    inflating,
+    mixed,
+    padded,
+    peak,
+    resident,
+    send_at_once,
+)
 from tests.support.cluster import KafkaCluster
 from tests.support.gateway import GatewayProcess, sql_rule
 from tests.support.guarded import DROP, MARK
@@ -26,6 +37,7 @@ from tests.support.records import user
 MOST_BYTES = 400 * MB
 MOST_GROWTH = 1.25
 TOO_LARGE = 10
+POLICY_VIOLATION = 44
 
 Load = Callable[[GatewayProcess, str, int, ExitStack], None]
 
@@ -55,6 +67,13 @@ COSTLY = {
     ),
     "20 million arrays in one value": Costly(lambda: [arrays(1, 60 * MB)]),
     "20 million arrays in 60 values": Costly(lambda: [arrays(60, MB)]),
+    "60 MB in one value, invalid, uncompressed": Costly(
+        lambda: [batch([padded(60 * MB, valid=False)])]
+    ),
+    # Its dead letter fits no topic.
+    "60 MB of random bytes in one value": Costly(
+        lambda: [batch([os.urandom(60 * MB)])], POLICY_VIOLATION
+    ),
     "1,000,000 headers, 4 at once": Costly(lambda: [mixed("zstd", 100, 20, headers=10_000)] * 4),
     "3 MB, half invalid, 3 in a row, 50 at once": Costly(
         lambda: [mixed("zstd", 30, 100_000)] * 50, repeats=3

@@ -206,6 +206,24 @@ def test_letters_that_are_too_large_only_together_or_uncompressed_are_kept(kafka
     assert [letter.value for letter in letters_from(kafka, letters, topic)] == records
 
 
+@pytest.mark.parametrize("part", ["key", "value"])
+def test_a_huge_letter_is_kept_if_its_source_would_take_it(kafka, start_gateway, part):
+    letters, roomy = unique("dead"), {"max.message.bytes": 20 << 20}
+    small, large = kafka.create_topic(), kafka.create_topic(config=roomy)
+    gateway = start_gateway(
+        [sql_rule(topic, action=DROP, deadLetterTopic=letters) for topic in (small, large)]
+    )
+    huge = Message(**{"value": b"{}", "key": None, part: noise(17 << 20)})
+    with RawClient.to_leader(gateway.bootstrap, small) as client:
+        refusal = client.produce(small, batch([huge]))
+    assert refusal.error_code == POLICY_VIOLATION
+    assert f"in zstd is over the max.message.bytes of {letters}" in refusal.error_message
+    with RawClient.to_leader(gateway.bootstrap, large) as client:
+        assert client.produce(large, batch([huge])).error_code == OK
+    [letter] = kafka.read(letters)
+    assert (letter.key, letter.value) == (huge.key, huge.value)
+
+
 def test_one_producers_refused_letter_fails_nobody_elses(kafka, awkward, gateway, behind):
     """Letters that wait for the same write are sent together."""
     prefix, letters = awkward["small"]

@@ -8,8 +8,11 @@ from time import monotonic
 import structlog
 
 from dqgate.cluster.client import Cluster, NewTopic, Refused, TopicConfigs
-from dqgate.cluster.writer import TOO_LARGE, TopicWriter
+from dqgate.cluster.writer import HUGE_BYTES, TOO_LARGE, TopicWriter
 from dqgate.plugin import Record
+from dqgate.protocol.codecs import Codec, compress
+from dqgate.protocol.errors import Code
+from dqgate.protocol.records import content_size
 
 _LIMIT = "max.message.bytes"
 _HEADER_BYTES = 64 * 1024
@@ -20,6 +23,7 @@ _SUFFIX, _SUFFIX_MODULUS = 6969, 10_000
 _PROPAGATION_S = 2.0
 """How long a leader may go on refusing records after the controller has raised the limit."""
 _PAUSE_S = 0.1
+_PIECE_BYTES = 4 << 20
 
 log = structlog.get_logger()
 
@@ -34,6 +38,8 @@ class DeadLetterWriter:
 
     async def write(self, letters: Sequence[Record], source: str, partition: int) -> None:
         """Write the letters of one partition of `source`. See `TopicWriter.write`."""
+        if len(letters) == 1 and content_size(letters[0]) > HUGE_BYTES:
+            await self._check_size(letters[0], source)
         self._latest_source = source
         while True:
             try:
@@ -44,6 +50,16 @@ class DeadLetterWriter:
                 if error.code not in TOO_LARGE or monotonic() > self._raised_by:
                     raise
             await asyncio.sleep(_PAUSE_S)
+
+    async def _check_size(self, letter: Record, source: str) -> None:
+        """Refuse a letter that is far too large for both topics, before it is copied to be sent."""
+        limit = max([*await self._limits(self._topic), *await self._limits(source)], default=0)
+        size = limit and await asyncio.to_thread(_compressed_size, letter)
+        if size > 2 * _with_headers(limit):
+            cause = (
+                f"a letter of about {size:,} bytes in zstd is over the {_LIMIT} of {self._topic}"
+            )
+            raise Refused(cause, Code.MESSAGE_TOO_LARGE)
 
     async def _configs(self) -> TopicConfigs:
         # The brokers' default counts too, so that the topic is never smaller than that.
@@ -65,6 +81,17 @@ class DeadLetterWriter:
 
     async def _limits(self, topic: str) -> list[int]:
         return [int(value) for value in await self._cluster.config(topic, _LIMIT)]
+
+
+def _compressed_size(letter: Record) -> int:
+    """An estimate, from one piece at a time."""
+    blobs = [letter.key, letter.value, *(content for _, content in letter.headers)]
+    return sum(
+        len(compress(Codec.ZSTD, blob[start : start + _PIECE_BYTES]))
+        for blob in blobs
+        if blob and len(blob) > _PIECE_BYTES
+        for start in range(0, len(blob), _PIECE_BYTES)
+    )
 
 
 def _with_headers(limit: int) -> int:

@@ -17,6 +17,8 @@ from dqgate.protocol.errors import Code
 from dqgate.protocol.records import content_size
 
 _GROUP_BYTES = 512 * 1024
+HUGE_BYTES = 16 << 20
+"""Sending a record takes five copies of it, so one that is larger is compressed at once."""
 _RECORD_OVERHEAD = 20
 _ALL_REPLICAS = -1
 TOO_LARGE = (Code.MESSAGE_TOO_LARGE, Code.RECORD_LIST_TOO_LARGE)
@@ -87,7 +89,8 @@ class TopicWriter:
                 write.resolve(failure)
 
     async def _commit(self, partition: int, writes: Sequence[_Write]) -> None:
-        send = self._send if len(writes) > 1 else self._send_to_fit
+        codecs = _CODECS[1:] if writes[0].size > HUGE_BYTES else _CODECS
+        send = self._send if len(writes) > 1 else partial(self._send_to_fit, codecs=codecs)
         try:
             await send(partition, [record for write in writes for record in write.records])
         except Refused as error:

@@ -16,7 +16,7 @@ import structlog
 
 from dqgate import faults, metrics
 from dqgate.cluster import DeadLetterWriter, Refused
-from dqgate.cluster.writer import groups
+from dqgate.cluster.writer import HUGE_BYTES, groups
 from dqgate.dlq.letters import imitates_error_headers
 from dqgate.logs import RateLimitedLog
 from dqgate.pacing import next_slice
@@ -279,7 +279,11 @@ def _letter_id(origin: bytes, sequence: int, record: Record) -> str:
     A client may reuse a sequence number, so the content counts too. It is the letter's content,
     since a hash of a masked value would give that value away to guessing.
     """
-    head = repr((sequence % (1 << 31), record.key, tuple(record.headers))).encode()
+    key, headers = record.key, tuple(record.headers)
+    if content_size(record) > HUGE_BYTES:  # The repr of bytes can take four times their size.
+        key = key and sha256(key).digest()
+        headers = tuple((name, value and sha256(value).digest()) for name, value in headers)
+    head = repr((sequence % (1 << 31), key, headers)).encode()
     digest = sha256(origin + head)
     digest.update(record.value or b"")
     return digest.hexdigest()[:32]
