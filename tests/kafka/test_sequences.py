@@ -13,6 +13,7 @@ from tests.support.sequenced import (
     TRY_AGAIN,
     Dropping,
 )
+from tests.support.waiting import wait_until
 
 SMALL = {"max.message.bytes": 2000}
 
@@ -206,6 +207,36 @@ def test_a_wholly_dropped_batch_is_refused_behind_one_that_is_on_its_way(
     twin.store(3, "xx")
     twin.store(5, "v")
     assert producer.stored() == [0, 1, 2, 5]
+
+
+def test_a_wholly_dropped_batch_waits_for_one_that_is_resent_on_an_older_connection(
+    kafka, behind, dropping, gateway, producer
+):
+    """After a leader change, a client uses the connection that it has long had to that broker."""
+    newer = dropping.producer(gateway, producer.topic, producer_id=producer.id)
+    delayed, source = producer.batch(1, "vv"), producer.topic.encode()
+    with behind.hold_requests(lambda exchange: delayed in exchange.request) as hold:
+        newer.post(1, "vv")
+        hold.wait()
+        producer.post(1, "vv")
+        producer.post(3, "xx")
+        wait_until(
+            lambda: any(("X-TOPIC", source) in e.headers for e in kafka.read(dropping.letters)),
+            "the dead letters",
+        )
+    assert producer.errors(2) == [OK, OK]
+    producer.store(5, "v")
+    assert producer.stored() == [0, 1, 2, 5]
+
+
+def test_many_refusals_dont_make_the_gateway_forget_a_failed_first_batch(
+    behind, dropping, gateway, producer
+):
+    new = dropping.producer(gateway, producer.topic)
+    with behind.outage(produce_to(dropping.letters)):
+        assert new.send(0, "xv") == TRY_AGAIN
+    assert {new.send(2, "vv") for _ in range(30)} == {OUT_OF_ORDER}
+    assert producer.stored() == [0]
 
 
 def test_nothing_overtakes_a_first_batch_that_the_gateway_failed(

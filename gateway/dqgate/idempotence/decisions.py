@@ -79,8 +79,8 @@ class BatchEntry(msgspec.Struct, eq=False):
     drops: Drops
     shift: int
     """How many records were dropped before this batch, in its epoch."""
-    connection: int = -1
-    """The newest connection that it came on."""
+    connections: tuple[int, ...] = ()
+    """The last few connections that it came on. The client may be using any one of them."""
     stored: bool = False
     """The broker has stored it, or the gateway has answered for it."""
     discarded: bool = False

@@ -43,6 +43,7 @@ _ENTRIES_BEHIND = 7
 """How many entries are kept before the latest batch's."""
 _MOST_ENTRIES = 32
 _MOST_FAILURES = 4 * _IN_FLIGHT
+_MOST_CONNECTIONS = 8
 
 
 class ProducerState:
@@ -132,7 +133,9 @@ class ProducerState:
     def mark_failed(self, batch: BatchMetadata) -> None:
         """The gateway failed this batch, so the later ones fail too until it comes again."""
         self._connection = -1
-        self._failed = [*self._failed[-_MOST_FAILURES:], batch.without_data()]
+        place = batch.connection, batch.epoch, batch.base
+        if all((f.connection, f.epoch, f.base) != place for f in self._failed):
+            self._failed = [*self._failed[-_MOST_FAILURES:], batch.without_data()]
 
     def follows_failure(self, batch: BatchMetadata) -> bool:
         """Whether it comes behind a batch that the gateway failed, on the same connection."""
@@ -151,7 +154,7 @@ class ProducerState:
         if (last.batch.base + last.batch.count) % SEQUENCES != batch.base:
             return None
         shift = (last.shift + last.drops.count) % SEQUENCES
-        entry = BatchEntry(batch, NO_DROPS, shift, batch.connection)
+        entry = BatchEntry(batch, NO_DROPS, shift, (batch.connection,))
         self._forget_before(len(entries))
         entries.append(entry)
         self._expected = (batch.base + batch.count) % SEQUENCES
@@ -180,7 +183,7 @@ class ProducerState:
         """
         start, _ = self._overlap(batch)
         previous = self._entries[start - 1] if start else None
-        settled = previous is None or previous.stored or previous.connection < 0
+        settled = previous is None or previous.stored or not previous.connections
         wholly_dropped = drop.drops.count == batch.count
         return wholly_dropped and settled and self._first_sequence(start, batch) != 0
 
@@ -232,7 +235,8 @@ class ProducerState:
             decision = self._new_decision(start, batch, drop, restarts)
         decision.predecessor = predecessor
         if decision.entry is not None:
-            decision.entry.connection = max(decision.entry.connection, batch.connection)
+            if batch.connection not in (known := decision.entry.connections):
+                decision.entry.connections = (*known[-_MOST_CONNECTIONS:], batch.connection)
             self._forget_before(start)
             if decision.retracts or not self._unconfirmed_is_ahead_of(decision.entry):
                 decision.retracts |= self.journal_is_stale
@@ -252,7 +256,7 @@ class ProducerState:
                 self._discard(self._entries.index(entry))
             # Its effects weren't done, so when it comes again it mustn't count as a retry. Nor is
             # it a known predecessor of the next batch.
-            entry.batch, entry.connection = batch.without_data(), -1
+            entry.batch, entry.connections = batch.without_data(), ()
 
     def complete(self, entry: BatchEntry, stored: bool) -> None:
         """The batch was answered, or its connection is gone."""
@@ -341,7 +345,7 @@ class ProducerState:
     def _known_predecessor(self, start: int, batch: BatchMetadata) -> BatchEntry | None:
         """The entry just before the batch, if it is stored or is answered before this one."""
         if start and (entry := self._entries[start - 1]).end == batch.base:
-            return entry if entry.stored or entry.connection == batch.connection else None
+            return entry if entry.stored or batch.connection in entry.connections else None
         return None
 
     def _responds_without_predecessor(
@@ -387,7 +391,7 @@ class ProducerState:
             return distance(first, last.sequence) > 1
         # A broker that has forgotten a producer takes any sequence number from it.
         earlier = self._entries[:start]
-        unanswered |= any(e.kept and e.connection >= 0 and not e.stored for e in earlier)
+        unanswered |= any(e.kept and e.connections and not e.stored for e in earlier)
         return first != 0 and (last.epoch >= 0 or unanswered)
 
     def _keep_entry(self, start: int, stop: int, batch: BatchMetadata) -> BatchEntry:
