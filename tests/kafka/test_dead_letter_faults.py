@@ -217,11 +217,38 @@ def test_a_huge_letter_is_kept_if_its_source_would_take_it(kafka, start_gateway,
     with RawClient.to_leader(gateway.bootstrap, small) as client:
         refusal = client.produce(small, batch([huge]))
     assert refusal.error_code == POLICY_VIOLATION
-    assert f"in zstd is over the max.message.bytes of {letters}" in refusal.error_message
+    assert f"in zstd, a letter is over the max.message.bytes of {letters}" in refusal.error_message
     with RawClient.to_leader(gateway.bootstrap, large) as client:
         assert client.produce(large, batch([huge])).error_code == OK
     [letter] = kafka.read(letters)
     assert (letter.key, letter.value) == (huge.key, huge.value)
+
+
+def test_a_huge_letter_that_repeats_itself_fits_a_default_topic(kafka, start_gateway):
+    topic, letters = kafka.create_topic(), kafka.create_topic()
+    gateway = start_gateway([sql_rule(topic, action=DROP, deadLetterTopic=letters)])
+    value = noise(1_200_000) * 20
+    with RawClient.to_leader(gateway.bootstrap, topic, timeout=60) as client:
+        assert client.produce(topic, batch([value])).error_code == OK
+    assert kafka.values(letters) == [value]
+
+
+def test_a_huge_letter_is_sent_to_a_topic_whose_limit_cant_be_read(secured, start_gateway):
+    topic = secured.kafka.create_topic()
+    letters = secured.kafka.create_topic(config={"max.message.bytes": 20 << 20})
+    secured.allow("alice", topic, "WRITE")
+    secured.allow("gateway", topic, "DESCRIBE_CONFIGS")
+    secured.allow("gateway", letters, "WRITE")
+    gateway = start_gateway(
+        [sql_rule(topic, action=DROP, deadLetterTopic=letters)],
+        bootstrap=secured.address(0, "CLEAR"),
+        config={"storedRules": False, "kafka": secured.gateway_login(listener="CLEAR")},
+    )
+    value = noise(17 << 20)
+    with RawClient(gateway.bootstrap) as client:
+        client.authenticate("PLAIN", first_message("PLAIN", "alice"))
+        assert client.produce(topic, batch([value])).error_code == OK
+    assert secured.kafka.values(letters) == [value]
 
 
 def test_one_producers_refused_letter_fails_nobody_elses(kafka, awkward, gateway, behind):

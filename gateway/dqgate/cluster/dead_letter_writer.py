@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from time import monotonic
 
+import cramjam
 import structlog
 
 from dqgate.cluster.client import Cluster, NewTopic, Refused, TopicConfigs
 from dqgate.cluster.writer import HUGE_BYTES, TOO_LARGE, TopicWriter
 from dqgate.plugin import Record
-from dqgate.protocol.codecs import Codec, compress
 from dqgate.protocol.errors import Code
 from dqgate.protocol.records import content_size
 
@@ -53,12 +53,12 @@ class DeadLetterWriter:
 
     async def _check_size(self, letter: Record, source: str) -> None:
         """Refuse a letter that is far too large for both topics, before it is copied to be sent."""
-        limit = max([*await self._limits(self._topic), *await self._limits(source)], default=0)
-        size = limit and await asyncio.to_thread(_compressed_size, letter)
-        if size > 2 * _with_headers(limit):
-            cause = (
-                f"a letter of about {size:,} bytes in zstd is over the {_LIMIT} of {self._topic}"
-            )
+        own = await self._limits(self._topic)
+        if not own and await self._cluster.exists(self._topic):
+            return
+        limit = max([*own, *await self._limits(source)], default=0)
+        if limit and await asyncio.to_thread(_exceeds, letter, 2 * _with_headers(limit)):
+            cause = f"even in zstd, a letter is over the {_LIMIT} of {self._topic}"
             raise Refused(cause, Code.MESSAGE_TOO_LARGE)
 
     async def _configs(self) -> TopicConfigs:
@@ -83,15 +83,15 @@ class DeadLetterWriter:
         return [int(value) for value in await self._cluster.config(topic, _LIMIT)]
 
 
-def _compressed_size(letter: Record) -> int:
-    """An estimate, from one piece at a time."""
-    blobs = [letter.key, letter.value, *(content for _, content in letter.headers)]
-    return sum(
-        len(compress(Codec.ZSTD, blob[start : start + _PIECE_BYTES]))
-        for blob in blobs
-        if blob and len(blob) > _PIECE_BYTES
-        for start in range(0, len(blob), _PIECE_BYTES)
-    )
+def _exceeds(letter: Record, limit: int) -> bool:
+    """Whether its content takes more than that in zstd, which is found a piece at a time."""
+    compressor = cramjam.zstd.Compressor()
+    for blob in filter(None, [letter.key, letter.value, *(each for _, each in letter.headers)]):
+        for start in range(0, len(blob), _PIECE_BYTES):
+            compressor.compress(blob[start : start + _PIECE_BYTES])
+            if len(blob) > _PIECE_BYTES and (limit := limit - len(compressor.flush())) < 0:
+                return True
+    return len(compressor.finish()) > limit
 
 
 def _with_headers(limit: int) -> int:

@@ -40,6 +40,8 @@ _ACTION_HEADERS = {action: ("dqgate.action", action.encode()) for action in Acti
 _Headers: TypeAlias = list[tuple[str, bytes | None]]
 _Found: TypeAlias = tuple[Finding, Record]
 """A finding, and its record as it was sent."""
+_Turn: TypeAlias = AsyncExitStack | None
+"""The batch's turn, if it ends once these letters are queued."""
 
 _rule_and_action = attrgetter("rule", "action")
 
@@ -121,42 +123,52 @@ class DeadLetters:
             topic = rule.plugin.config.dead_letter_topic
             if topic and topic != violations.replayed_from:
                 by_topic.setdefault((topic, action.blocks), []).extend(run)
-        for (topic, required), findings in by_topic.items():
-            findings.sort(key=attrgetter("index"))  # A replay keeps the letters' order.
-            if required:
-                await self._write(topic, violations, findings)
-            elif topic not in self._failing:
-                await self._try_to_write(topic, violations, findings)
-            elif len(self._unawaited) < _MOST_UNAWAITED:
-                # An action that never fails a produce mustn't stall each one through an outage.
-                task = asyncio.create_task(self._try_to_write(topic, violations, findings))
-                self._unawaited.add(task)
-                task.add_done_callback(self._unawaited.discard)
-            else:
-                metrics.DEAD_LETTER_FAILURES.add((topic,), len(findings))
+        if not by_topic:
+            return
+        # A connection's next batch waits until this one's last letters are queued, or their
+        # letters would interleave. In an outage, each would then wait for a timeout in turn.
+        key = violations.address, violations.topic, violations.partition
+        async with AsyncExitStack() as turn:
+            await turn.enter_async_context(self._turns.setdefault(key, asyncio.Lock()))
+            for number, ((topic, required), findings) in enumerate(by_topic.items(), 1):
+                findings.sort(key=attrgetter("index"))  # A replay keeps the letters' order.
+                ending = turn if number == len(by_topic) else None
+                if required:
+                    if topic in self._failing:
+                        await turn.aclose()
+                    await self._write(topic, violations, findings, ending)
+                elif topic not in self._failing:
+                    await self._try_to_write(topic, violations, findings, ending)
+                else:
+                    self._write_unawaited(topic, violations, findings)
 
     async def close(self) -> None:
         await asyncio.gather(*self._unawaited)
 
-    async def _try_to_write(
+    def _write_unawaited(
         self, topic: str, violations: BatchViolations, findings: Sequence[Finding]
     ) -> None:
+        """An action that never fails a produce mustn't stall each one through an outage."""
+        if len(self._unawaited) < _MOST_UNAWAITED:
+            task = asyncio.create_task(self._try_to_write(topic, violations, findings, None))
+            self._unawaited.add(task)
+            task.add_done_callback(self._unawaited.discard)
+        else:
+            metrics.DEAD_LETTER_FAILURES.add((topic,), len(findings))
+
+    async def _try_to_write(
+        self, topic: str, violations: BatchViolations, findings: Sequence[Finding], turn: _Turn
+    ) -> None:
         with suppress(Unavailable):
-            await self._write(topic, violations, findings)
+            await self._write(topic, violations, findings, turn)
 
     async def _write(
-        self, topic: str, violations: BatchViolations, findings: Sequence[Finding]
+        self, topic: str, violations: BatchViolations, findings: Sequence[Finding], turn: _Turn
     ) -> None:
         if topic not in self._writers:
             self._writers[topic] = self._open_writer(topic)
-        left, turn = len(findings), AsyncExitStack()
+        left = len(findings)
         try:
-            # A connection's next batch waits until this one's last letters are queued, or their
-            # letters would interleave. In an outage, each would then wait for a timeout in turn.
-            key = topic, violations.address, violations.topic, violations.partition
-            await turn.enter_async_context(self._turns.setdefault(key, asyncio.Lock()))
-            if topic in self._failing:
-                await turn.aclose()
             if topic == violations.topic:
                 message = f"{topic} is its own dead-letter topic, so they would get in"
                 raise Refused(message, Code.POLICY_VIOLATION)
@@ -166,8 +178,9 @@ class DeadLetters:
                 unwritten = self._unwritten(topic, violations, part)
                 left -= len(part) - len(unwritten)
                 identities = iter(unwritten)
-                for letters, _ in groups(await _letters(violations, unwritten.values())):
-                    if len(letters) == left:
+                for letters, size in groups(await _letters(violations, unwritten.values())):
+                    # A huge letter is measured before it is queued.
+                    if turn is not None and len(letters) == left and size <= HUGE_BYTES:
                         await turn.aclose()
                     await self._writers[topic].write(
                         letters, violations.topic, violations.partition
@@ -183,8 +196,6 @@ class DeadLetters:
             faults.report("dead_letter", topic, str(error))
             self._limited_log.error("can't write dead letters", topic=topic, cause=str(error))
             raise
-        finally:
-            await turn.aclose()
 
     def _unwritten(
         self, topic: str, violations: BatchViolations, part: Sequence[_Found]
