@@ -152,7 +152,7 @@ def test_dead_letters_are_masked_whichever_plugin_wrote_them(kafka, rig):
     sender = Sender(rig, "dropping")
     assert sender.send(profile(), profile(13), TOO_LONG, UNMASKABLE, CORRUPT) == [None] * 5
     assert [r.json for r in kafka.read(sender.topic)] == [{"id": 1, "email": HASHED, "pay": 40}]
-    earlier, corrupt, too_long, unmaskable = letters(kafka, rig, sender.topic, 4)
+    earlier, too_long, unmaskable, corrupt = letters(kafka, rig, sender.topic, 4)
     assert (earlier.header("dqgate.rule"), earlier.json["eml"]) == ("earlier", HASHED)
     assert too_long.header("dqgate.reason") == "email: type varchar(20): the value is masked"
     assert unmaskable.json == {"id": 1, "eml": HASHED}
