@@ -187,7 +187,9 @@ def test_a_producer_survives_a_wholly_dropped_transaction_on_a_topic_made_again(
     kafka, dropping, gateway, drivers, client
 ):
     topic = dropping.topic()
-    settings = {"topic.metadata.refresh.interval.ms": 200} if client == "librdkafka" else {}
+    # A refresh between the deletion and the creation mustn't make the topic itself.
+    refreshing = {"topic.metadata.refresh.interval.ms": 200, "allow.auto.create.topics": "false"}
+    settings = refreshing if client == "librdkafka" else {}
     with drivers(client).producer(
         gateway.bootstrap, "transactional", settings=settings
     ) as producer:
