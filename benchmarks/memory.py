@@ -33,11 +33,10 @@ from tests.support.guarded import DROP, MARK
 from tests.support.kafka import Kafka, unique
 from tests.support.raw import RawClient, altered, batch, produce_request, results
 from tests.support.records import user
+from tests.support.sequenced import POLICY_VIOLATION, TOO_LARGE
 
 MOST_BYTES = 400 * MB
 MOST_GROWTH = 1.25
-TOO_LARGE = 10
-POLICY_VIOLATION = 44
 
 Load = Callable[[GatewayProcess, str, int, ExitStack], None]
 

@@ -71,7 +71,6 @@ def test_the_explanation_follows_a_branch_into_a_reference():
 
 EXPLAIN = """
 import json, resource, sys
-from dqgate.formats.json_schema import JsonSchema
 from dqgate.formats.json_validator import JsonValidator
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
