@@ -28,6 +28,15 @@ RARE_RESTLESS = [
     *(18041, 21584, 25096),  # A failed batch is wholly dropped, and the next one was refused.
     17567,  # A batch comes again on an older connection.
 ]
+HABITS = {
+    # A rejection behind a batch that timed out; a new batch before the renumbered ones.
+    "overtakes": [123, 140, 204, 210, 225, 332],
+    # A failure that was settled through another gateway; a wholly dropped batch at the wrap.
+    "roams": [7, 14, 625, 2158, 4325],
+    "overtakes roams": [976, 2357],
+    "restless roams": [1724, 1976, 4760, 5673],
+}
+"""Options of `World`, each with its rare schedules."""
 
 
 @pytest.fixture(autouse=True)
@@ -71,6 +80,17 @@ def test_every_schedule_keeps_the_promise(first):
 def test_a_client_that_keeps_leaving_gateways_with_a_failing_journal_loses_nothing(first):
     seeds = [*range(first, first + min(SHARD, SCHEDULES // 5)), *RARE_RESTLESS]
     assert broken_promises(seeds, Counter(), restless=True) == {}
+
+
+@pytest.mark.parametrize("first", range(0, SCHEDULES // 5, SHARD))
+@pytest.mark.parametrize("habits", HABITS)
+def test_a_client_that_sends_past_an_error_or_returns_to_a_broker_loses_nothing(habits, first):
+    seeds, happened = (
+        [*range(first, first + min(SHARD, SCHEDULES // 5)), *HABITS[habits]],
+        Counter(),
+    )
+    assert broken_promises(seeds, happened, **dict.fromkeys(habits.split(), True)) == {}
+    assert (happened["returned"] > 100) == ("roams" in habits)
 
 
 def test_without_the_journal_records_are_lost_or_duplicated():

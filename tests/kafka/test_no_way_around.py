@@ -21,8 +21,8 @@ from tests.support.guarded import DROP, REJECT
 from tests.support.kafka import unique
 from tests.support.raw import RawClient, altered, batch, produce_request, request, results
 from tests.support.records import CODECS, user
+from tests.support.sequenced import INVALID_RECORD, NOT_ALLOWED, POLICY_VIOLATION, UNKNOWN_TOPIC_ID
 
-NOT_ALLOWED, POLICY_VIOLATION, INVALID_RECORD, UNKNOWN_TOPIC_ID = 29, 44, 87, 100
 VALID, INVALID = b'{"age":30}', b'{"age":12}'
 PREFIXES = {action: unique("guarded") for action in (REJECT, DROP)}
 MUTATIONS = 400

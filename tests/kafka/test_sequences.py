@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.relay import Relay, produce_to
+from tests.support.raw import produce_request
+from tests.support.relay import METADATA, Relay, produce_to
 from tests.support.sequenced import (
     FENCED,
     OK,
@@ -11,6 +12,7 @@ from tests.support.sequenced import (
     TIGHTENED,
     TOO_LARGE,
     TRY_AGAIN,
+    UNKNOWN_TOPIC_ID,
     Dropping,
 )
 from tests.support.waiting import wait_until
@@ -265,3 +267,62 @@ def test_a_new_epoch_ends_the_wait_for_a_failed_batch(behind, dropping, producer
     producer.store(0, "vvv", first_id=100)
     producer.store(3, "v", first_id=103)
     assert producer.stored() == [0, 100, 101, 102, 103]
+
+
+def test_nothing_overtakes_a_failed_batch_in_a_new_epoch_but_its_first(
+    behind, dropping, gateway, producer
+):
+    new = dropping.producer(gateway, producer.topic)
+    with behind.outage(produce_to(dropping.letters)):
+        assert new.send(0, "xv") == TRY_AGAIN
+    new.epoch = 1
+    assert new.send(2, "v", first_id=102) == OUT_OF_ORDER
+    new.store(0, "vv", first_id=100)
+    new.store(2, "v", first_id=102)
+    assert producer.stored() == [0, 100, 101, 102]
+
+
+def test_nothing_overtakes_a_refused_batch_once_the_one_before_is_wholly_dropped(
+    behind, dropping, gateway, producer
+):
+    new = dropping.producer(gateway, producer.topic)
+    with behind.outage(produce_to(dropping.letters)):
+        assert new.send(0, "x") == TRY_AGAIN
+    assert new.send(1, "v", first_id=101) == OUT_OF_ORDER
+    new.store(0, "x")
+    assert new.send(2, "v", first_id=102) == OUT_OF_ORDER
+    for sequence in 1, 2:
+        new.store(sequence, "v", first_id=100 + sequence)
+    assert producer.stored() == [0, 101, 102]
+
+
+def test_nothing_overtakes_a_first_batch_whose_topic_id_the_broker_didnt_know_yet(
+    behind, dropping, gateway
+):
+    producer = dropping.producer(gateway)
+    topic_id = producer.client.topic_id(producer.topic)
+
+    def send(sequence):
+        batches = {(topic_id, 0): producer.batch(sequence, "v")}
+        producer.client.send(produce_request(batches, version=13))
+        return producer.answer().error_code
+
+    behind.alter(
+        "request",
+        lambda exchange: exchange.api_key == METADATA and topic_id.bytes in exchange.request,
+        lambda request: request.replace(topic_id.bytes, topic_id.bytes[::-1]),
+    )
+    assert [send(0), send(1), send(0), send(1)] == [UNKNOWN_TOPIC_ID, OUT_OF_ORDER, OK, OK]
+    assert producer.stored() == [0, 1]
+
+
+def test_a_failure_ends_once_its_batch_is_wholly_dropped_through_another_gateway(
+    behind, dropping, gateway, producer, start_gateway
+):
+    """After two leader changes, a client is back on the connection where the batch failed."""
+    with behind.outage(produce_to(dropping.letters)):
+        assert producer.send(1, "xx") == TRY_AGAIN
+    other = start_gateway(dropping.plugins(), config={"journal": {"topic": dropping.journal}})
+    dropping.producer(other, producer.topic, producer_id=producer.id).store(1, "xx")
+    producer.store(3, "v")
+    assert producer.stored() == [0, 3]

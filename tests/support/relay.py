@@ -78,9 +78,10 @@ class Fault:
     """In force from when it is made until `end`, or the end of its `with` block."""
 
     stage: Literal["request", "response"]
-    effect: Literal["watch", "hold", "cut"]
+    effect: Literal["watch", "hold", "cut", "alter"]
     matches: Match
     times: int | None = None
+    change: Callable[[bytes], bytes] = bytes
     caught: list[Exchange] = field(default_factory=list)
     ended: threading.Event = field(default_factory=threading.Event)
 
@@ -133,6 +134,15 @@ class Relay:
     def cut_before_response(self, matches: Match = anything, times: int | None = 1) -> Fault:
         """Let a matching request take effect, then close its connection instead of answering."""
         return self._add(Fault("response", "cut", matches, times))
+
+    def alter(
+        self,
+        stage: Literal["request", "response"],
+        matches: Match,
+        change: Callable[[bytes], bytes],
+    ) -> Fault:
+        """Pass on `change(frame)` in place of the first matching frame."""
+        return self._add(Fault(stage, "alter", matches, 1, change))
 
     def outage(self, matches: Match = anything) -> Fault:
         """Close every connection that sends a matching request, without passing that on."""
@@ -219,7 +229,7 @@ class Relay:
                     self._metadata.append(frame)
                 if not self._survives("response", exchange):
                     break
-                client.sendall(_ADDRESS.sub(self._own_port, frame))
+                client.sendall(_ADDRESS.sub(self._own_port, exchange.response))
         _shut(client, server)
 
     def _own_port(self, match: re.Match[bytes]) -> bytes:
@@ -235,6 +245,8 @@ class Relay:
                     fault.end()
             if fault.effect == "cut":
                 return False
+            if fault.effect == "alter":
+                setattr(exchange, stage, fault.change(getattr(exchange, stage)))
             if fault.effect == "hold":
                 fault.ended.wait()
         return True

@@ -19,6 +19,7 @@ from tests.support.waiting import wait_until
 
 OK, TOO_LARGE, TRY_AGAIN, NOT_ALLOWED = 0, 10, 19, 29
 POLICY_VIOLATION, OUT_OF_ORDER, FENCED, INVALID_RECORD = 44, 45, 47, 87
+UNKNOWN_TOPIC_ID = 100
 SEQUENCES = 1 << 31
 USUAL, TIGHTENED = 18, 21
 AGES = {"v": 30, "b": 20, "x": 12}

@@ -2,6 +2,7 @@
 
     sequences  the state machine that renumbers one producer's batches for one partition
     decisions  the values that it takes, keeps and returns
+    failures   the batches that it has failed, behind which later ones must wait
     slot       one batch's turn in its producer's order
     producers  the active producers, and their calls to the broker and the journal
     journal    the topic through which drops survive a restart and reach other replicas

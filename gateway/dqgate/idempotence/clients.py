@@ -41,6 +41,11 @@ class ClientLibrary(enum.Enum):
         kafkajs does if it misses one leader's response while another leader rejects a batch.
         The broker would take the new batch for a retry, and acknowledge it unstored.
         """
+        self.renumbers_in_flight = self.name == "JAVA"
+        """Whether a rejection makes it resend even earlier batches under a new epoch.
+
+        The broker would store one of those again if only its response had failed.
+        """
 
     @classmethod
     def identify(cls, software: str | None, version: int) -> "ClientLibrary":

@@ -10,6 +10,7 @@ SEQUENCE_REUSED = PartitionResponse(
     Code.OUT_OF_ORDER_SEQUENCE_NUMBER,
     "Other records are stored under these sequence numbers. Start a new producer.",
 )
+BEHIND_UNACKNOWLEDGED = PartitionResponse(TRY_AGAIN, "An earlier batch isn't acknowledged yet.")
 ON_ANOTHER_CONNECTION = PartitionResponse(
     TRY_AGAIN, "This producer is active on another connection too."
 )

@@ -16,8 +16,8 @@ The invariants:
 4. A record is forwarded only if it was judged valid, now or in a batch of the same bytes, or if
    the broker has just said that it has those sequence numbers and so will write nothing.
 5. The gateway responds for a batch only once the previous batch is stored, and after it fails a
-   batch it forwards none of the later ones. Otherwise the client would conclude from the later
-   response that the earlier batch is stored.
+   batch it forwards none of the later ones (see `failures`). Otherwise the client would conclude
+   from the later response that the earlier batch is stored.
 
 There is no I/O and no clock here. `producers` calls the broker and the journal.
 """
@@ -35,6 +35,7 @@ from dqgate.idempotence.decisions import (
     SequenceDecision,
     distance,
 )
+from dqgate.idempotence.failures import Failures
 from dqgate.protocol.errors import Code
 
 _IN_FLIGHT = 5
@@ -42,8 +43,6 @@ _IN_FLIGHT = 5
 _ENTRIES_BEHIND = 7
 """How many entries are kept before the latest batch's."""
 _MOST_ENTRIES = 32
-_MOST_FAILURES = 4 * _IN_FLIGHT
-_MOST_CONNECTIONS = 8
 
 
 class ProducerState:
@@ -53,9 +52,10 @@ class ProducerState:
         "_connection",
         "_entries",
         "_expected",
-        "_failed",
+        "_failures",
         "_floor",
         "_possible_resends",
+        "_rejected",
         "_shift",
         "epoch",
         "journal_is_stale",
@@ -69,8 +69,9 @@ class ProducerState:
         self._shift = 0
         """The shift of the first entry."""
         self._entries: list[BatchEntry] = []
-        self._failed: list[BatchMetadata] = []
-        """The batches that the gateway failed, until they are stored or come again."""
+        self._failures = Failures()
+        self._rejected: int | None = None
+        """The base sequence of a batch that was just rejected, whatever the entries say of it."""
         self._connection = self._expected = -1
         """The connection and the base sequence of a batch that directly follows the last."""
         self._possible_resends = 0
@@ -94,7 +95,7 @@ class ProducerState:
         Under transaction protocol v2 each transaction has its own epoch.
         """
         follows = batch.connection == self._connection and batch.epoch > self.epoch
-        if not follows or batch.base or self._failed or self.journal_is_stale:
+        if not follows or batch.base or self._failures.batches or self.journal_is_stale:
             return False
         self._reset(batch.epoch, None, 0)
         self._expected = 0
@@ -110,9 +111,7 @@ class ProducerState:
                 )
                 shift = self._shift_at(len(self._entries))
                 self._entries.append(BatchEntry(earlier, journaled.drops, shift))
-        # The broker will never show that a wholly dropped batch went through another gateway.
-        done = {entry.batch.base for entry in self._entries if not entry.kept}
-        self._failed = [failed for failed in self._failed if failed.base not in done]
+        self._failures.forget(self._was_dropped)
         if batch.epoch > self.epoch:
             self._reset(batch.epoch, None, 0)
             self.journal_is_stale = False
@@ -133,22 +132,24 @@ class ProducerState:
     def mark_failed(self, batch: BatchMetadata) -> None:
         """The gateway failed this batch, so the later ones fail too until it comes again."""
         self._connection = -1
-        place = batch.connection, batch.epoch, batch.base
-        if all((f.connection, f.epoch, f.base) != place for f in self._failed):
-            self._failed = [*self._failed[-_MOST_FAILURES:], batch.without_data()]
+        self._failures.add(batch)
 
     def follows_failure(self, batch: BatchMetadata) -> bool:
         """Whether it comes behind a batch that the gateway failed, on the same connection."""
-        return any(f.connection == batch.connection and batch.follows(f) for f in self._failed)
+        return self._failures.precede_on_connection(batch)
 
-    def clear_stored_failures(self, last: LastSequence) -> None:
-        """Forget the failed batches that have since been stored through another gateway."""
-        self._failed = [failed for failed in self._failed if not self.is_stored(failed, last)]
+    def follows_unacknowledged(self, batch: BatchMetadata) -> bool:
+        """Whether it comes behind a batch that may be stored, which the client doesn't know."""
+        return any(entry.unacknowledged and batch.follows(entry.batch) for entry in self._entries)
 
     def admit_next(self, batch: BatchMetadata) -> BatchEntry | None:
         """The usual case of `admit`: no drops, next in order, and no failure. Otherwise None."""
         entries = self._entries
-        if self._failed or self.journal_is_stale or not (entries and self.continues(batch)):
+        if (
+            self._failures.batches
+            or self.journal_is_stale
+            or not (entries and self.continues(batch))
+        ):
             return None
         last = entries[-1]
         if (last.batch.base + last.batch.count) % SEQUENCES != batch.base:
@@ -164,9 +165,11 @@ class ProducerState:
     def needs_last_sequence(self, batch: BatchMetadata, drop: DropRequest) -> bool:
         """Whether `admit` needs to know what the broker has stored."""
         start, stop = self._overlap(batch)
-        if any(map(batch.follows, self._failed)) and not self._known_predecessor(start, batch):
+        known = self._known_predecessor(start, batch)
+        if self.follows_failure(batch) or (known is None and self._failures.precede(batch)):
             return True
-        if batch.base and self._responds_without_predecessor(start, batch, drop):
+        in_doubt = known is None or (batch.connection in known.failed_on and not known.stored)
+        if in_doubt and (batch.base or start) and self._is_wholly_dropped(start, batch, drop):
             return True
         if self._retried(start, batch, drop) or not self._changes_drops(start, stop, batch, drop):
             return False
@@ -208,21 +211,20 @@ class ProducerState:
         start, stop = self._overlap(batch)
         if error := self._refusal(start, batch, last):
             return SequenceDecision(error=error)
+        if last is not None:  # A failed batch may have been stored through another gateway since.
+            self._failures.forget(lambda f: f.epoch < last.epoch or self.is_stored(f, last))
+        failed_before = self._failures.include(batch)
         if self._follows_missing_failure(start, batch, last):
             self.mark_failed(batch)
             return SequenceDecision(error=Code.OUT_OF_ORDER_SEQUENCE_NUMBER)
-        # Another connection's failure stands, since this may be the one that the client has left.
-        self._failed = [
-            f for f in self._failed if f.connection != batch.connection and f.epoch >= batch.epoch
-        ]
-        if self._has_gap(start, batch, last) and self._responds_without_predecessor(
-            start, batch, drop
-        ):
+        self._failures.forget_replaced_by(batch)
+        predecessor = self._confirmed_predecessor(start, batch, last)
+        responds = self._is_wholly_dropped(start, batch, drop)
+        if responds and predecessor is None and self._has_gap(start, batch, last):
             self.mark_failed(batch)
             return SequenceDecision(error=Code.OUT_OF_ORDER_SEQUENCE_NUMBER)
         self._connection, self._expected = batch.connection, (batch.base + batch.count) % SEQUENCES
         self._possible_resends -= 1
-        predecessor = self._known_predecessor(start, batch)
         if entry := self._retried(start, batch, drop):
             decision = SequenceDecision(entry=entry, is_retry=True)
         elif not self._changes_drops(start, stop, batch, drop):
@@ -233,10 +235,10 @@ class ProducerState:
             self._possible_resends *= last is None
             restarts = may_restart and last is not None and last.epoch < 0
             decision = self._new_decision(start, batch, drop, restarts)
-        decision.predecessor = predecessor
+        decision.predecessor, decision.failed_before = predecessor, failed_before
         if decision.entry is not None:
-            if batch.connection not in (known := decision.entry.connections):
-                decision.entry.connections = (*known[-_MOST_CONNECTIONS:], batch.connection)
+            decision.entry.note_attempt(batch.connection)
+            self._rejected = None
             self._forget_before(start)
             if decision.retracts or not self._unconfirmed_is_ahead_of(decision.entry):
                 decision.retracts |= self.journal_is_stale
@@ -258,14 +260,16 @@ class ProducerState:
             # it a known predecessor of the next batch.
             entry.batch, entry.connections = batch.without_data(), ()
 
-    def complete(self, entry: BatchEntry, stored: bool) -> None:
+    def complete(self, entry: BatchEntry, connection: int, stored: bool) -> None:
         """The batch was answered, or its connection is gone."""
+        entry.unacknowledged = not stored
         if stored:
             entry.stored = True
-            if self._failed and not entry.discarded:
-                self._failed = [failed for failed in self._failed if not entry.covers(failed)]
+            if self._failures.batches and not entry.discarded:
+                self._failures.forget(entry.covers)
         else:
             self._connection = -1
+            entry.failed_on |= {connection}.intersection(entry.connections)
             entry.batch.digest()
         # Only a batch that may come again needs a digest, and the bytes are never kept.
         entry.batch.data = None
@@ -297,11 +301,22 @@ class ProducerState:
             return Code.OUT_OF_ORDER_SEQUENCE_NUMBER
         return Code.NONE
 
+    def _was_dropped(self, failed: BatchMetadata) -> bool:
+        """Whether it has since been wholly dropped elsewhere, which the broker will never show."""
+        if failed.epoch != self.epoch:
+            return failed.epoch < self.epoch and bool(self._entries)
+        if failed.base == self._rejected:
+            return False
+        if self._floor is not None and distance(failed.base, self._floor) < 0:
+            return True
+        start, stop = self._overlap(failed)
+        return any(not e.kept and not e.batch.follows(failed) for e in self._entries[start:stop])
+
     def _follows_missing_failure(
         self, start: int, batch: BatchMetadata, last: LastSequence | None
     ) -> bool:
         """A broker takes any batch from a producer that it doesn't know, so it is no backstop."""
-        if not any(map(batch.follows, self._failed)):
+        if not self._failures.precede(batch):
             return False
         # On another connection, the failed batch may have gone through another gateway since.
         missing = self._has_gap(start, batch, last, unanswered=True)
@@ -348,13 +363,19 @@ class ProducerState:
             return entry if entry.stored or batch.connection in entry.connections else None
         return None
 
-    def _responds_without_predecessor(
-        self, start: int, batch: BatchMetadata, drop: DropRequest
-    ) -> bool:
-        """Whether we would respond for the batch without knowing if the previous one is stored."""
+    def _confirmed_predecessor(
+        self, start: int, batch: BatchMetadata, last: LastSequence | None
+    ) -> BatchEntry | None:
+        """The known predecessor. One that failed here counts as stored if the broker has it."""
+        known = self._known_predecessor(start, batch)
+        if last and known and batch.connection in known.failed_on and not known.drops.rejected:
+            known.stored |= not self._has_gap(start, batch, last, unanswered=True)
+        return known
+
+    def _is_wholly_dropped(self, start: int, batch: BatchMetadata, drop: DropRequest) -> bool:
+        """If so, the gateway responds for it, and no broker checks that the last one is stored."""
         earlier = self._retried(start, batch, drop)
-        drops = earlier.drops if earlier else drop.drops
-        return drops.count == batch.count and not self._known_predecessor(start, batch)
+        return (earlier.drops if earlier else drop.drops).count == batch.count
 
     def _shift_at(self, index: int) -> int:
         if not index:
@@ -399,9 +420,9 @@ class ProducerState:
         known = self._same_range(start, batch)
         if known is not None and known.drops.count:
             return known
-        entry = BatchEntry(
-            batch, NO_DROPS, self._shift_at(start), stored=bool(known and known.stored)
-        )
+        entry = BatchEntry(batch, NO_DROPS, self._shift_at(start))
+        if known is not None:
+            entry.stored, entry.unacknowledged = known.stored, known.unacknowledged
         self._entries[start:stop] = [entry]
         return entry
 
@@ -432,6 +453,7 @@ class ProducerState:
     ) -> SequenceDecision:
         if drop.drops.rejected and not drop.skips_rejected:
             self.mark_failed(batch)
+            self._rejected = batch.base
             return SequenceDecision()
         retracts = any(entry.drops.count for entry in self._entries[start:])
         self._discard(start)
@@ -454,7 +476,7 @@ class ProducerState:
 
     def _reset(self, epoch: int, floor: int | None, shift: int) -> None:
         self._discard(0)
-        self.epoch, self._floor, self._shift = epoch, floor, shift
+        self.epoch, self._floor, self._shift, self._rejected = epoch, floor, shift, None
 
 
 def _satisfies(drops: Drops, drop: DropRequest) -> bool:

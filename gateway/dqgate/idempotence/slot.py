@@ -6,12 +6,12 @@ journals what is dropped, and undoes the decision if the batch fails.
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Protocol, TypeVar
 
 from dqgate.idempotence.clients import ClientLibrary
 from dqgate.idempotence.decisions import BatchMetadata, DropRequest, SequenceDecision
 from dqgate.idempotence.errors import (
+    BEHIND_UNACKNOWLEDGED,
     ON_ANOTHER_CONNECTION,
     OUT_OF_ORDER,
     SEQUENCE_REUSED,
@@ -76,14 +76,6 @@ class SequenceSlot:
     async def resume(self) -> None:
         """Load the state of a producer that is new here, or may have used another gateway."""
         producers, batch = self._producers, self._batch
-        known = producers.find(self._key)
-        if known is not None and known.state.follows_failure(batch):
-            with suppress(Unavailable):
-                if last := await producers.last_sequence(known):
-                    known.state.clear_stored_failures(last)
-            if known.state.follows_failure(batch):
-                known.state.mark_failed(batch)
-                raise BatchFailed(OUT_OF_ORDER)
         try:
             await self._waits.authorise(self._key[0])
         except Unavailable:
@@ -125,7 +117,8 @@ class SequenceSlot:
             raise BatchFailed(ON_ANOTHER_CONNECTION)
         decision = state.admit(batch, drop, last, may_restart=may_restart)
         if decision.error:
-            raise self._refusal(PartitionResponse(decision.error))
+            waits = decision.error == OUT_OF_ORDER.error and state.follows_failure(batch)
+            raise self._refusal(OUT_OF_ORDER if waits else PartitionResponse(decision.error))
         self.decision = decision
 
     @property
@@ -213,12 +206,26 @@ class SequenceSlot:
             final = response.error != TRY_AGAIN and response is not OUT_OF_ORDER
             if final and predecessor is not None and not predecessor.stored:
                 response, final = OUT_OF_ORDER, False
+            elif final and response.error and self._rejects_too_soon():
+                response, final = BEHIND_UNACKNOWLEDGED, False
             stored &= final and entry is not None and bool(response.error) == entry.drops.rejected
             if response is OUT_OF_ORDER:
                 response = self._client.adapt_out_of_order(response)
         if self.producer is not None and entry is not None:
-            self.producer.state.complete(entry, stored)
+            self.producer.state.complete(entry, self._batch.connection, stored)
         return response
+
+    def _rejects_too_soon(self) -> bool:
+        """Whether a rejection would make the client renumber a batch that may be stored.
+
+        Such a client resends a batch only once every earlier one is settled.
+        """
+        return (
+            self._client.renumbers_in_flight
+            and self.decision is not _UNDECIDED
+            and not self.decision.failed_before
+            and self._producer().state.follows_unacknowledged(self._batch)
+        )
 
     def _producer(self) -> Producer:
         assert self.producer is not None

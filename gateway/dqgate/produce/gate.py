@@ -41,7 +41,7 @@ class Gate:
         self._audit = audit
         self._decompressor = Decompressor(settings.limits)
         self._unacknowledged_wait_s = settings.unacknowledged_wait_ms / 1000
-        self._topic_names = TopicNames()
+        self._topic_names = TopicNames(producers)
         self._own_topics = {settings.journal.topic, settings.rules_topic}
 
     def admit(

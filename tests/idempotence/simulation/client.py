@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 
+from dqgate.idempotence.clients import ClientLibrary
 from dqgate.plugin import NewRecord
 from dqgate.protocol.batches import BatchHeader, build
 from tests.idempotence.simulation.broker import SEQUENCES
@@ -18,6 +19,11 @@ class BrokenPromise(AssertionError):
 class Batch:
     values: list
     sequence: int
+    number: int = 0
+    sent_in: int = -1
+    """The epoch of its latest attempt."""
+    was_oldest: bool = False
+    """Whether every earlier batch was settled by then."""
 
 
 class Client:
@@ -25,12 +31,13 @@ class Client:
 
     def __init__(self, rng, values, recovery):
         self.recovery = recovery
+        self.library = ClientLibrary.AIOKAFKA if recovery == "skip" else ClientLibrary.OTHER
         self.acknowledged, self.failed = [], []
         self._rng = rng
         self._unsent = deque(values)
         self._restamps = rng.random() < 0.3
         self._window = 1 if recovery == "skip" else 5
-        self._epoch = 0
+        self._epoch = self._made = 0
         self._next = rng.choice([0, 0, SEQUENCES - rng.randint(1, 20)])
         self._open = []
         self._in_flight = deque()
@@ -41,18 +48,29 @@ class Client:
         return not (self._unsent or self._open or self._in_flight)
 
     @property
+    def settled(self):
+        return not self._open
+
+    @property
+    def awaits_response(self):
+        return bool(self._in_flight)
+
+    @property
     def can_send(self):
-        waiting = self._unsent or len(self._open) > len(self._in_flight)
+        waiting = self._unsent or self._to_resend()
         return bool(waiting) and not self._draining and len(self._in_flight) < self._window
 
     def send(self):
         if not self._open and self._rng.random() < 0.03:
             self._bump()
-        if len(self._open) == len(self._in_flight):
+        if not self._to_resend():
             count = min(self._rng.randint(1, 4), len(self._unsent))
-            self._open.append(Batch([self._unsent.popleft() for _ in range(count)], self._next))
+            values = [self._unsent.popleft() for _ in range(count)]
+            self._open.append(Batch(values, self._next, self._made))
+            self._made += 1
             self._next = (self._next + count) % SEQUENCES
-        batch = self._open[len(self._in_flight)]
+        batch = self._to_resend()[0]
+        batch.sent_in, batch.was_oldest = self._epoch, batch is self._open[0]
         self._in_flight.append(batch)
         records = [
             NewRecord(value=value, timestamp=self._rng.randint(0, 3) * self._restamps)
@@ -72,6 +90,9 @@ class Client:
     def disconnected(self):
         self._in_flight.clear()
         self._resume_if_drained()
+
+    def _to_resend(self):
+        return [batch for batch in self._open if batch not in self._in_flight]
 
     def _settle(self, batch, error):
         if not error:
@@ -109,3 +130,35 @@ class Client:
         for batch in self._open:
             batch.sequence = self._next
             self._next += len(batch.values)
+
+
+class OvertakingClient(Client):
+    """Like Java's, it doesn't wait for the responses behind an error.
+
+    It bumps its epoch at once, and sends new batches while earlier ones are yet to be refused.
+    """
+
+    def __init__(self, rng, values):
+        super().__init__(rng, values, "bump")
+        self.library, self._next, self._restamps = ClientLibrary.JAVA, 0, False
+
+    @property
+    def can_send(self):
+        if waiting := self._to_resend():
+            return super().can_send and waiting[0] is self._open[0]
+        # A broker recognises the retry of only five batches, so Kafka itself fails beyond that.
+        return super().can_send and not (self._open and self._made - self._open[0].number >= 5)
+
+    def _settle(self, batch, error):
+        if not error:
+            self._open.remove(batch)
+            self.acknowledged += batch.values
+        elif error in (44, 87):
+            self._open.remove(batch)
+            self.failed += batch.values
+            self._bump()
+        elif error == 45:
+            if batch.was_oldest and batch.sent_in == self._epoch:
+                raise BrokenPromise(f"error 45 for the oldest batch, {batch}")
+        elif error not in RETRIABLE:
+            raise BrokenPromise(f"error {error} for {batch}")

@@ -7,7 +7,6 @@ from collections import deque
 from types import SimpleNamespace
 
 from dqgate.config.settings import Settings
-from dqgate.idempotence.clients import ClientLibrary
 from dqgate.idempotence.journal import Journal
 from dqgate.idempotence.producers import Producers
 from dqgate.plugin import Plugin, PluginConfig, Reason, Sender, Verdict, Violation
@@ -86,10 +85,10 @@ class Connection:
     sender = Sender()
     remote_address = "client:1"
 
-    def __init__(self, gateway, skips):
+    def __init__(self, gateway, library):
         self.gateway = gateway
         self.id = next(_ids)
-        self.client = ClientLibrary.AIOKAFKA if skips else ClientLibrary.OTHER
+        self.client = library
         self.gone = False
         self.to_gateway, self.to_broker, self.from_broker = deque(), deque(), deque()
         self.to_client = deque()

@@ -5,9 +5,10 @@ import random
 from collections import Counter
 from functools import partial
 
+from dqgate.idempotence.clients import ClientLibrary
 from dqgate.plugin import Unavailable
 from tests.idempotence.simulation.broker import Broker
-from tests.idempotence.simulation.client import BrokenPromise, Client
+from tests.idempotence.simulation.client import BrokenPromise, Client, OvertakingClient
 from tests.idempotence.simulation.gateway import Connection, Gateway, score
 
 _RECORDS = 36
@@ -18,16 +19,18 @@ _RULES = [(0, _DROP), (2, _DROP), (4, _DROP), (7, _DROP), (1, _BLOCK), (2, _BLOC
 
 
 class World:
-    def __init__(self, seed, *, journal_is_on=True, restless=False):
+    def __init__(self, seed, *, journal_is_on=True, restless=False, overtakes=False, roams=False):
         rng = self._rng = random.Random(seed)
         self.journal_is_on = journal_is_on
         self.journal, self.letters, self.happened = [], set(), Counter()
         values = [b"%03d:%d" % (number, rng.randint(0, 9)) for number in range(_RECORDS)]
         self.client = Client(rng, values, rng.choice(["bump", "bump", "rewind", "skip"]))
         self.broker = Broker(4 if self.client.recovery == "skip" else rng.choice([2, 4, 4]))
+        if overtakes:
+            self.client, self.broker = OvertakingClient(rng, values), Broker(4)
         self._rule = rng.choice(_RULES[1:])
         self._gateways = [Gateway(self, self._rule) for _ in range(2)]
-        self._connections = [Connection(self._gateways[0], self.client.recovery == "skip")]
+        self._connections = [Connection(self._gateways[0], self.client.library)]
         self._waits = []
         self._thresholds = {value: set() for value in values}
         self._fault_rate = rng.choice([0.02, 0.05, 0.15])
@@ -35,7 +38,8 @@ class World:
         # same everywhere: see "What no design avoids" in docs/guarantees.md.
         self._zombies = rng.random() < 0.3 and self._rule[1] == _DROP
         self._faults = [self._cut, self._crash, *([] if self._zombies else [self._change_rule])]
-        self._restless = restless
+        self._restless, self._roams = restless, roams
+        self._idle = []
         if restless:  # The client often moves on, from gateways whose journal is slow and failing.
             self._rule, self._zombies, self._fault_rate = _RULES[1 + seed % 3], True, 0.15
             self._faults = [*[self._cut] * 4, self._crash]
@@ -77,12 +81,14 @@ class World:
             steps += 2 * [lambda: current.to_gateway.append(self.client.send())]
         if current.to_client:
             steps.append(lambda: self.client.receive(current.to_client.popleft()))
+        if self._roams and self._fault_rate and not self.client.awaits_response:
+            steps.append(self._roam)
         for connection in self._connections:
             if connection.can_admit:
                 steps.append(partial(self._admit, connection))
             if connection.to_broker:
                 steps.append(partial(self._reach_broker, connection))
-            if connection is not current and not connection.gone:
+            if connection not in (current, *self._idle) and not connection.gone:
                 steps.append(partial(setattr, connection, "gone", True))
         return steps
 
@@ -114,7 +120,9 @@ class World:
         batch = connection.to_broker.popleft()
         errors = [7]
         if self.broker.is_next(batch):
-            errors += [6] if self._zombies or self.client.recovery == "skip" else [6, 87]
+            # These two clients are harmed by a broker's own rejection, with no gateway too.
+            fragile = self.client.library in (ClientLibrary.AIOKAFKA, ClientLibrary.JAVA)
+            errors += [6] if self._zombies or fragile else [6, 87]
         error = self._rng.choice(errors) if self._rng.random() < self._fault_rate else 0
         if error in (0, 7):
             error = self.broker.append(batch) or error
@@ -130,8 +138,25 @@ class World:
             old.to_broker.clear()
             self._end_appends(old.gateway)
         self.client.disconnected()
+        self._connect()
+
+    def _roam(self):
+        """The partition's leader changes, and the client keeps its connection to the old one."""
+        left = self._connections[-1]
+        self._idle = [connection for connection in self._idle if not connection.gone]
+        # Going back with an unsettled batch is safe only while verdicts are the same everywhere:
+        # see "Gaps around rule changes" in docs/guarantees.md.
+        if self._idle and (self._zombies or self.client.settled):
+            self.happened["returned"] += 1
+            self._connections.remove(self._idle[0])
+            self._connections.append(self._idle.pop(0))
+        else:
+            self._connect()
+        self._idle.append(left)
+
+    def _connect(self):
         gateway = self._rng.choice(self._gateways)
-        self._connections.append(Connection(gateway, self.client.recovery == "skip"))
+        self._connections.append(Connection(gateway, self.client.library))
 
     def _crash(self):
         gateway = self._connections[-1].gateway
