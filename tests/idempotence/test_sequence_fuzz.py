@@ -33,7 +33,7 @@ HABITS = {
     "overtakes": [123, 140, 204, 210, 225, 332],
     # A failure that was settled through another gateway; a wholly dropped batch at the wrap.
     "roams": [7, 14, 625, 2158, 4325],
-    "overtakes roams": [976, 2357],
+    "overtakes roams": [976, 2357, 12879],
     "restless roams": [1724, 1976, 4760, 5673],
 }
 """Options of `World`, each with its rare schedules."""

@@ -324,5 +324,5 @@ def test_a_failure_ends_once_its_batch_is_wholly_dropped_through_another_gateway
         assert producer.send(1, "xx") == TRY_AGAIN
     other = start_gateway(dropping.plugins(), config={"journal": {"topic": dropping.journal}})
     dropping.producer(other, producer.topic, producer_id=producer.id).store(1, "xx")
-    producer.store(3, "v")
+    assert [producer.send(3, "v") for _ in range(2)] == [TRY_AGAIN, OK]
     assert producer.stored() == [0, 3]

@@ -14,7 +14,6 @@ from dqgate.protocol.wire import Bytes
 
 SEQUENCES = 1 << 31
 """Sequence numbers wrap to 0 here."""
-_MOST_CONNECTIONS = 8
 
 
 def distance(sequence: int, origin: int) -> int:
@@ -58,6 +57,8 @@ class BatchMetadata(msgspec.Struct):
     count: int
     data: Bytes | None
     _digest: bytes = b""
+    is_oldest: bool = False
+    """The client is known to have settled every earlier batch. See `ProducerState.note_arrival`."""
 
     def digest(self) -> bytes:
         """Identifies a retry. It leaves out the header, which kafkajs stamps for each attempt."""
@@ -86,8 +87,6 @@ class BatchEntry(msgspec.Struct, eq=False):
     """The broker has stored it, or the gateway has answered for it."""
     unacknowledged: bool = False
     """The last attempt to end here got an error or no response, whether or not it is stored."""
-    failed_on: frozenset[int] = frozenset()
-    """Those of `connections` on which it has failed, and hasn't come since."""
     discarded: bool = False
     """A later decision has replaced this one."""
     restarts: bool = False
@@ -106,11 +105,6 @@ class BatchEntry(msgspec.Struct, eq=False):
     def end(self) -> int:
         """The producer's sequence number for its next batch."""
         return (self.batch.base + self.batch.count) % SEQUENCES
-
-    def note_attempt(self, connection: int) -> None:
-        if connection not in self.connections:
-            self.connections = (*self.connections[-_MOST_CONNECTIONS:], connection)
-        self.failed_on = self.failed_on.intersection(self.connections) - {connection}
 
     def covers(self, other: BatchMetadata) -> bool:
         """Whether the other batch starts no later than this one, in the same epoch."""
@@ -174,8 +168,8 @@ class SequenceDecision(msgspec.Struct):
     """The snapshot takes back a decision that the journal may hold."""
     predecessor: BatchEntry | None = None
     """The gateway's own response stands only if this batch is stored by the time it is given."""
-    failed_before: bool = False
-    """The gateway has failed a batch with this epoch and base sequence, so this is a resend."""
+    broker_has_predecessor: bool = False
+    """That batch failed here, but the broker has it. The client may have settled it elsewhere."""
     dead_letters_written: bool = False
     saved: bool = False
     """The journal has the snapshot, or a later one."""

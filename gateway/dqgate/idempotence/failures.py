@@ -22,36 +22,32 @@ class Failures:
     def add(self, batch: BatchMetadata) -> None:
         place = batch.connection, batch.epoch, batch.base
         if all((f.connection, f.epoch, f.base) != place for f in self.batches):
-            self.batches = [*self.batches[-_MOST:], batch.without_data()]
+            self.batches = [*self.batches[1 - _MOST :], batch.without_data()]
 
     def forget(self, is_settled: Callable[[BatchMetadata], bool]) -> None:
         self.batches = [failed for failed in self.batches if not is_settled(failed)]
 
-    def forget_replaced_by(self, batch: BatchMetadata) -> None:
+    def forget_replaced_by(self, batch: BatchMetadata, *, forwarded: bool) -> None:
         """A batch is admitted, which ends its connection's failures up to its last record.
 
-        Later ones stand, or a new batch could overtake them if this one is wholly dropped. So do
-        another connection's, since this may be the one that the client has left.
+        Later ones stand, and an older epoch's until the broker is sent a batch of the new one, or
+        a new batch could overtake them. So do another connection's, since this may be the one that
+        the client has left.
         """
-        self.forget(
-            lambda f: (
-                f.epoch < batch.epoch
-                or (f.connection == batch.connection and distance(f.base, batch.base) < batch.count)
-            )
-        )
 
-    def include(self, batch: BatchMetadata) -> bool:
-        """Whether a batch with this epoch and base sequence has failed, on any connection."""
-        return any((f.epoch, f.base) == (batch.epoch, batch.base) for f in self.batches)
+        def is_replaced(failed: BatchMetadata) -> bool:
+            if failed.epoch != batch.epoch:
+                return forwarded and failed.epoch < batch.epoch
+            same_connection = failed.connection == batch.connection
+            return same_connection and distance(failed.base, batch.base) < batch.count
 
-    def precede(self, batch: BatchMetadata) -> bool:
-        return any(_is_behind(batch, failed) for failed in self.batches)
+        self.forget(is_replaced)
 
-    def precede_on_connection(self, batch: BatchMetadata) -> bool:
-        return any(f.connection == batch.connection and _is_behind(batch, f) for f in self.batches)
+    def before(self, batch: BatchMetadata, *, has_predecessor: bool) -> list[BatchMetadata]:
+        """Those that the batch could overtake.
 
-
-def _is_behind(batch: BatchMetadata, failed: BatchMetadata) -> bool:
-    # After a rejection, Java bumps its epoch and renumbers the batches in flight from 0. It may
-    # send a new batch before those, so only a first batch is clear of an older epoch's failure.
-    return batch.follows(failed) or (batch.epoch > failed.epoch and batch.base != 0)
+        After a rejection, Java bumps its epoch and renumbers the batches in flight from 0. It may
+        send a new batch before those, so an older epoch's failures count if there is a gap.
+        """
+        gap = batch.base != 0 and not has_predecessor
+        return [f for f in self.batches if batch.follows(f) or (gap and f.epoch < batch.epoch)]

@@ -36,26 +36,27 @@ from dqgate.idempotence.decisions import (
     distance,
 )
 from dqgate.idempotence.failures import Failures
-from dqgate.protocol.errors import Code
+from dqgate.protocol.errors import TRY_AGAIN, Code
 
 _IN_FLIGHT = 5
 """The most batches that an idempotent client has unanswered, and so may resend."""
 _ENTRIES_BEHIND = 7
 """How many entries are kept before the latest batch's."""
 _MOST_ENTRIES = 32
+_MOST_CONNECTIONS = 8
 
 
 class ProducerState:
     """One producer id's batches for one partition."""
 
     __slots__ = (
+        "_arrived",
         "_connection",
         "_entries",
         "_expected",
         "_failures",
         "_floor",
         "_possible_resends",
-        "_rejected",
         "_shift",
         "epoch",
         "journal_is_stale",
@@ -70,8 +71,8 @@ class ProducerState:
         """The shift of the first entry."""
         self._entries: list[BatchEntry] = []
         self._failures = Failures()
-        self._rejected: int | None = None
-        """The base sequence of a batch that was just rejected, whatever the entries say of it."""
+        self._arrived = (-1, -1, 0)
+        """The connection, epoch and base sequence of the last batch that didn't continue."""
         self._connection = self._expected = -1
         """The connection and the base sequence of a batch that directly follows the last."""
         self._possible_resends = 0
@@ -101,6 +102,18 @@ class ProducerState:
         self._expected = 0
         return True
 
+    def note_arrival(self, batch: BatchMetadata) -> None:
+        """Call it for each batch that doesn't continue, to set `is_oldest`.
+
+        A client that goes back to resend starts with its oldest unsettled batch. So if this is no
+        later than the last on its connection, the client isn't going to send the earlier ones,
+        whatever became of them here.
+        """
+        connection, epoch, base = self._arrived
+        same = (connection, epoch) == (batch.connection, batch.epoch)
+        batch.is_oldest = same and distance(batch.base, base) <= 0
+        self._arrived = batch.connection, batch.epoch, batch.base
+
     def resume(self, batch: BatchMetadata, newer: ProducerSnapshot | None) -> None:
         """Prepare for a batch that doesn't continue. `newer` is the journal's, if it knows more."""
         if newer is not None and newer.epoch >= self.epoch:
@@ -111,7 +124,10 @@ class ProducerState:
                 )
                 shift = self._shift_at(len(self._entries))
                 self._entries.append(BatchEntry(earlier, journaled.drops, shift))
-        self._failures.forget(self._was_dropped)
+        # On the batch's own connection, the dropped records could be older than the failed ones.
+        self._failures.forget(
+            lambda f: (batch.is_oldest or f.connection != batch.connection) and self._was_dropped(f)
+        )
         if batch.epoch > self.epoch:
             self._reset(batch.epoch, None, 0)
             self.journal_is_stale = False
@@ -136,11 +152,13 @@ class ProducerState:
 
     def follows_failure(self, batch: BatchMetadata) -> bool:
         """Whether it comes behind a batch that the gateway failed, on the same connection."""
-        return self._failures.precede_on_connection(batch)
+        failures = () if batch.is_oldest else self._failures_before(batch)
+        return any(failed.connection == batch.connection for failed in failures)
 
     def follows_unacknowledged(self, batch: BatchMetadata) -> bool:
         """Whether it comes behind a batch that may be stored, which the client doesn't know."""
-        return any(entry.unacknowledged and batch.follows(entry.batch) for entry in self._entries)
+        earlier = (entry for entry in self._entries if batch.follows(entry.batch))
+        return not batch.is_oldest and any(entry.unacknowledged for entry in earlier)
 
     def admit_next(self, batch: BatchMetadata) -> BatchEntry | None:
         """The usual case of `admit`: no drops, next in order, and no failure. Otherwise None."""
@@ -166,9 +184,9 @@ class ProducerState:
         """Whether `admit` needs to know what the broker has stored."""
         start, stop = self._overlap(batch)
         known = self._known_predecessor(start, batch)
-        if self.follows_failure(batch) or (known is None and self._failures.precede(batch)):
+        if self.follows_failure(batch) or (known is None and self._failures_before(batch)):
             return True
-        in_doubt = known is None or (batch.connection in known.failed_on and not known.stored)
+        in_doubt = known is None or (known.unacknowledged and not known.stored)
         if in_doubt and (batch.base or start) and self._is_wholly_dropped(start, batch, drop):
             return True
         if self._retried(start, batch, drop) or not self._changes_drops(start, stop, batch, drop):
@@ -213,14 +231,17 @@ class ProducerState:
             return SequenceDecision(error=error)
         if last is not None:  # A failed batch may have been stored through another gateway since.
             self._failures.forget(lambda f: f.epoch < last.epoch or self.is_stored(f, last))
-        failed_before = self._failures.include(batch)
         if self._follows_missing_failure(start, batch, last):
+            # If the client has settled the failed batch elsewhere, its retry will show that.
+            in_doubt = not batch.is_oldest and any(map(self._was_dropped, self._failures.batches))
             self.mark_failed(batch)
-            return SequenceDecision(error=Code.OUT_OF_ORDER_SEQUENCE_NUMBER)
-        self._failures.forget_replaced_by(batch)
-        predecessor = self._confirmed_predecessor(start, batch, last)
-        responds = self._is_wholly_dropped(start, batch, drop)
-        if responds and predecessor is None and self._has_gap(start, batch, last):
+            return SequenceDecision(
+                error=TRY_AGAIN if in_doubt else Code.OUT_OF_ORDER_SEQUENCE_NUMBER
+            )
+        wholly_dropped = self._is_wholly_dropped(start, batch, drop)
+        self._failures.forget_replaced_by(batch, forwarded=not wholly_dropped)
+        predecessor, gap = self._known_predecessor(start, batch), self._has_gap(start, batch, last)
+        if gap and predecessor is None and wholly_dropped:
             self.mark_failed(batch)
             return SequenceDecision(error=Code.OUT_OF_ORDER_SEQUENCE_NUMBER)
         self._connection, self._expected = batch.connection, (batch.base + batch.count) % SEQUENCES
@@ -235,10 +256,13 @@ class ProducerState:
             self._possible_resends *= last is None
             restarts = may_restart and last is not None and last.epoch < 0
             decision = self._new_decision(start, batch, drop, restarts)
-        decision.predecessor, decision.failed_before = predecessor, failed_before
+        decision.predecessor = predecessor
+        decision.broker_has_predecessor = bool(
+            last and predecessor and predecessor.unacknowledged and not gap
+        )
         if decision.entry is not None:
-            decision.entry.note_attempt(batch.connection)
-            self._rejected = None
+            if batch.connection not in (known := decision.entry.connections):
+                decision.entry.connections = (*known[1 - _MOST_CONNECTIONS :], batch.connection)
             self._forget_before(start)
             if decision.retracts or not self._unconfirmed_is_ahead_of(decision.entry):
                 decision.retracts |= self.journal_is_stale
@@ -260,7 +284,7 @@ class ProducerState:
             # it a known predecessor of the next batch.
             entry.batch, entry.connections = batch.without_data(), ()
 
-    def complete(self, entry: BatchEntry, connection: int, stored: bool) -> None:
+    def complete(self, entry: BatchEntry, stored: bool) -> None:
         """The batch was answered, or its connection is gone."""
         entry.unacknowledged = not stored
         if stored:
@@ -269,7 +293,6 @@ class ProducerState:
                 self._failures.forget(entry.covers)
         else:
             self._connection = -1
-            entry.failed_on |= {connection}.intersection(entry.connections)
             entry.batch.digest()
         # Only a batch that may come again needs a digest, and the bytes are never kept.
         entry.batch.data = None
@@ -301,12 +324,16 @@ class ProducerState:
             return Code.OUT_OF_ORDER_SEQUENCE_NUMBER
         return Code.NONE
 
+    def _failures_before(self, batch: BatchMetadata) -> list[BatchMetadata]:
+        if not self._failures.batches:
+            return []
+        known = self._known_predecessor(self._overlap(batch)[0], batch)
+        return self._failures.before(batch, has_predecessor=known is not None)
+
     def _was_dropped(self, failed: BatchMetadata) -> bool:
-        """Whether it has since been wholly dropped elsewhere, which the broker will never show."""
+        """Whether its sequence numbers were wholly dropped, which the broker will never show."""
         if failed.epoch != self.epoch:
             return failed.epoch < self.epoch and bool(self._entries)
-        if failed.base == self._rejected:
-            return False
         if self._floor is not None and distance(failed.base, self._floor) < 0:
             return True
         start, stop = self._overlap(failed)
@@ -316,7 +343,7 @@ class ProducerState:
         self, start: int, batch: BatchMetadata, last: LastSequence | None
     ) -> bool:
         """A broker takes any batch from a producer that it doesn't know, so it is no backstop."""
-        if not self._failures.precede(batch):
+        if not self._failures_before(batch):
             return False
         # On another connection, the failed batch may have gone through another gateway since.
         missing = self._has_gap(start, batch, last, unanswered=True)
@@ -360,17 +387,9 @@ class ProducerState:
     def _known_predecessor(self, start: int, batch: BatchMetadata) -> BatchEntry | None:
         """The entry just before the batch, if it is stored or is answered before this one."""
         if start and (entry := self._entries[start - 1]).end == batch.base:
-            return entry if entry.stored or batch.connection in entry.connections else None
+            is_ahead = batch.connection in entry.connections and not batch.is_oldest
+            return entry if entry.stored or is_ahead else None
         return None
-
-    def _confirmed_predecessor(
-        self, start: int, batch: BatchMetadata, last: LastSequence | None
-    ) -> BatchEntry | None:
-        """The known predecessor. One that failed here counts as stored if the broker has it."""
-        known = self._known_predecessor(start, batch)
-        if last and known and batch.connection in known.failed_on and not known.drops.rejected:
-            known.stored |= not self._has_gap(start, batch, last, unanswered=True)
-        return known
 
     def _is_wholly_dropped(self, start: int, batch: BatchMetadata, drop: DropRequest) -> bool:
         """If so, the gateway responds for it, and no broker checks that the last one is stored."""
@@ -453,7 +472,6 @@ class ProducerState:
     ) -> SequenceDecision:
         if drop.drops.rejected and not drop.skips_rejected:
             self.mark_failed(batch)
-            self._rejected = batch.base
             return SequenceDecision()
         retracts = any(entry.drops.count for entry in self._entries[start:])
         self._discard(start)
@@ -476,7 +494,7 @@ class ProducerState:
 
     def _reset(self, epoch: int, floor: int | None, shift: int) -> None:
         self._discard(0)
-        self.epoch, self._floor, self._shift, self._rejected = epoch, floor, shift, None
+        self.epoch, self._floor, self._shift = epoch, floor, shift
 
 
 def _satisfies(drops: Drops, drop: DropRequest) -> bool:

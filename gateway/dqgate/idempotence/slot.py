@@ -75,16 +75,15 @@ class SequenceSlot:
 
     async def resume(self) -> None:
         """Load the state of a producer that is new here, or may have used another gateway."""
-        producers, batch = self._producers, self._batch
         try:
             await self._waits.authorise(self._key[0])
         except Unavailable:
             # The failure must be recorded on the producer, so that its next batches fail too.
-            self.producer = producers.register(self._key)
+            self._register()
             raise
-        self.producer = producers.register(self._key)
+        producer = self._register()
         await self._waits.catch_up_journal()
-        await producers.resume(self.producer, batch)
+        await self._producers.resume(producer, self._batch)
 
     def admit_next(self) -> bool:
         """Admit a batch with no drops that is next in order. If False, call `decide`."""
@@ -205,27 +204,29 @@ class SequenceSlot:
             predecessor = self.decision.predecessor
             final = response.error != TRY_AGAIN and response is not OUT_OF_ORDER
             if final and predecessor is not None and not predecessor.stored:
-                response, final = OUT_OF_ORDER, False
+                has_it = self.decision.broker_has_predecessor
+                response, final = BEHIND_UNACKNOWLEDGED if has_it else OUT_OF_ORDER, False
             elif final and response.error and self._rejects_too_soon():
                 response, final = BEHIND_UNACKNOWLEDGED, False
             stored &= final and entry is not None and bool(response.error) == entry.drops.rejected
             if response is OUT_OF_ORDER:
                 response = self._client.adapt_out_of_order(response)
         if self.producer is not None and entry is not None:
-            self.producer.state.complete(entry, self._batch.connection, stored)
+            self.producer.state.complete(entry, stored)
         return response
 
     def _rejects_too_soon(self) -> bool:
-        """Whether a rejection would make the client renumber a batch that may be stored.
-
-        Such a client resends a batch only once every earlier one is settled.
-        """
+        """Whether a rejection would make the client renumber a batch that may be stored."""
         return (
             self._client.renumbers_in_flight
             and self.decision is not _UNDECIDED
-            and not self.decision.failed_before
             and self._producer().state.follows_unacknowledged(self._batch)
         )
+
+    def _register(self) -> Producer:
+        producer = self.producer = self._producers.register(self._key)
+        producer.state.note_arrival(self._batch)
+        return producer
 
     def _producer(self) -> Producer:
         assert self.producer is not None
