@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from dqgate.idempotence.clients import ClientLibrary
+from dqgate.idempotence.decisions import BatchMetadata
 from dqgate.plugin import NewRecord, Unavailable
 from dqgate.protocol.batches import BatchHeader, build
 from tests.idempotence.simulation.broker import Broker
@@ -24,18 +25,19 @@ class Script:
     def __init__(self):
         self.journal, self.letters, self.happened = [], set(), Counter()
         self.broker, self.may_describe = Broker(most_records=9), True
-        self._failing = None
+        self._failing = ""
 
     def connect(self, rule, library=ClientLibrary.LIBRDKAFKA):
         """A connection to a new gateway."""
         return Connection(Gateway(self, rule), library)
 
     async def wait(self, gateway, what, effect):
-        if what == self._failing:
+        if what in self._failing.split():
+            self.happened["failed waits"] += 1
             raise Unavailable("scripted")
         return effect() if what != "describe" or self.may_describe else None
 
-    async def post(self, connection, sequence, *values, failing=None, **header):
+    async def post(self, connection, sequence, *values, failing="", **header):
         self._failing = failing
         header = BatchHeader(producer_id=7, base_sequence=sequence, **{"epoch": 0, **header})
         connection.to_gateway.append(build([NewRecord(value=v) for v in values], header))
@@ -120,3 +122,37 @@ async def test_a_client_that_settled_a_failure_elsewhere_gets_on_by_its_retry(
     first, second = [await world.send(here, sequence, value, epoch=epoch) for _ in range(2)]
     assert first in (0, 19)
     assert second == 0
+
+
+@pytest.mark.parametrize("may_describe", [True, False])
+async def test_a_long_run_on_one_connection_isnt_taken_for_a_resend(world, may_describe):
+    client, world.may_describe = world.connect(DROP), may_describe
+    assert await world.send(client, 0, VALID) == 0
+    state, sequence = client.gateway.gate._producers.find(("t", 0, 7)).state, 1
+    while sequence <= 1 << 30:  # Sequence numbers this far on compare as earlier than the first.
+        hours_of_records = BatchMetadata(client.id, 0, sequence, 1 << 26, None)
+        state.complete(state.admit_next(hours_of_records), stored=True)
+        sequence += hours_of_records.count
+    world.broker = Broker(most_records=9)
+    assert await world.send(client, sequence, VALID) == 0
+    assert await world.send(client, sequence + 1, VALID, error=19) == 19
+    assert await world.send(client, sequence + 2, INVALID) == 19
+
+
+async def test_without_read_java_isnt_made_to_renumber_a_batch_that_is_stored(world):
+    world.may_describe = False
+    here, there = (world.connect(BLOCK, ClientLibrary.JAVA) for _ in range(2))
+    assert await world.send(here, 0, INVALID) == 44
+    assert await world.send(there, 0, b"first:9", epoch=1) == 0
+    assert await world.send(there, 1, b"second:9", epoch=1, error=7) == 7
+    assert [await world.send(here, 1, b"second:9", epoch=1) for _ in range(2)] == [19, 0]
+    assert world.broker.values == [b"first:9", b"second:9"]
+
+
+@pytest.mark.parametrize("outage", ["registry", "append read"])
+async def test_only_the_first_of_the_batches_in_flight_waits_for_an_outage(world, outage):
+    client = world.connect(DROP)
+    assert await world.send(client, 0, VALID) == 0
+    for sequence in range(1, 11, 2):
+        assert await world.send(client, sequence, VALID, INVALID, failing=outage) == 19
+    assert world.happened["failed waits"] == 1

@@ -34,7 +34,7 @@ HABITS = {
     # A failure that was settled through another gateway; a wholly dropped batch at the wrap.
     "roams": [7, 14, 625, 2158, 4325],
     "overtakes roams": [976, 2357, 12879],
-    "restless roams": [1724, 1976, 4760, 5673],
+    "restless roams": [172, 1724, 1976, 2455, 4760, 5673],
 }
 """Options of `World`, each with its rare schedules."""
 

@@ -58,7 +58,7 @@ class BatchMetadata(msgspec.Struct):
     data: Bytes | None
     _digest: bytes = b""
     is_oldest: bool = False
-    """The client is known to have settled every earlier batch. See `ProducerState.note_arrival`."""
+    """The client has begun a resend with it, so each earlier batch is delivered or given up."""
 
     def digest(self) -> bytes:
         """Identifies a retry. It leaves out the header, which kafkajs stamps for each attempt."""

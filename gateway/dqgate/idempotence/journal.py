@@ -168,6 +168,8 @@ class Journal:
         self._writer = secrets.token_hex(4)
         self._latest = _LatestRecords()
         self._read_refused = self._write_refused = False
+        self.is_failing = False
+        """Whether the latest read or write failed, so that the next is likely to wait in vain."""
         self._deletions = self._deletions_restored = 0
         if log is not None:
             log.on_deleted = self._note_deletion
@@ -181,8 +183,9 @@ class Journal:
         """Read to the end, for a producer that waits."""
         try:
             await self._read()
-        except Refused:
-            self._read_refused = True
+        except Unavailable as error:
+            self.is_failing = True
+            self._read_refused |= isinstance(error, Refused)
             raise
 
     async def maintain(self) -> None:
@@ -214,16 +217,17 @@ class Journal:
     async def _read(self) -> None:
         if self._log is not None:
             await self._log.catch_up(self._latest.apply)
-        self._read_refused = False
+        self._read_refused = self.is_failing = False
         self._latest.expire(time() * 1000 - _EXPIRIES_KEPT * self._expiry_ms)
 
     async def _append(self, log: Log, records: Sequence[Record]) -> None:
         try:
             await log.append(records)
-        except Refused:
-            self._write_refused = True
+        except Unavailable as error:
+            self.is_failing = True
+            self._write_refused |= isinstance(error, Refused)
             raise
-        self._write_refused = False
+        self._write_refused = self.is_failing = False
 
     def _note_deletion(self) -> None:
         self._deletions += 1

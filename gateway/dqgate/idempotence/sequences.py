@@ -72,7 +72,7 @@ class ProducerState:
         self._entries: list[BatchEntry] = []
         self._failures = Failures()
         self._arrived = (-1, -1, 0)
-        """The connection, epoch and base sequence of the last batch that didn't continue."""
+        """The connection, epoch and base sequence of the last batch to come."""
         self._connection = self._expected = -1
         """The connection and the base sequence of a batch that directly follows the last."""
         self._possible_resends = 0
@@ -103,7 +103,7 @@ class ProducerState:
         return True
 
     def note_arrival(self, batch: BatchMetadata) -> None:
-        """Call it for each batch that doesn't continue, to set `is_oldest`.
+        """Call it once for each batch, to set `is_oldest`.
 
         A client that goes back to resend starts with its oldest unsettled batch. So if this is no
         later than the last on its connection, the client isn't going to send the earlier ones,
@@ -154,6 +154,27 @@ class ProducerState:
         """Whether it comes behind a batch that the gateway failed, on the same connection."""
         failures = () if batch.is_oldest else self._failures_before(batch)
         return any(failed.connection == batch.connection for failed in failures)
+
+    def stored_failures(self, last: LastSequence | None) -> list[BatchMetadata]:
+        """The failed batches that the broker has, through another gateway, or has moved past.
+
+        If there are any, read the journal again before `admit`: that gateway has their drops.
+        """
+        if last is None:
+            return []
+        return [
+            f for f in self._failures.batches if f.epoch < last.epoch or self.is_stored(f, last)
+        ]
+
+    def hold_back(self, batch: BatchMetadata, last: LastSequence | None) -> Code:
+        """Fail the batch if it would overtake one that the gateway failed, and give the error."""
+        if not self._follows_missing_failure(self._overlap(batch)[0], batch, last):
+            return Code.NONE
+        # The client may have settled the failed batch elsewhere. Its retry will show that, whereas
+        # a sequence error for its oldest batch would make it bump its epoch or give up.
+        in_doubt = last is None or any(map(self._was_dropped, self._failures.batches))
+        self.mark_failed(batch)
+        return TRY_AGAIN if in_doubt and not batch.is_oldest else Code.OUT_OF_ORDER_SEQUENCE_NUMBER
 
     def follows_unacknowledged(self, batch: BatchMetadata) -> bool:
         """Whether it comes behind a batch that may be stored, which the client doesn't know."""
@@ -229,15 +250,10 @@ class ProducerState:
         start, stop = self._overlap(batch)
         if error := self._refusal(start, batch, last):
             return SequenceDecision(error=error)
-        if last is not None:  # A failed batch may have been stored through another gateway since.
-            self._failures.forget(lambda f: f.epoch < last.epoch or self.is_stored(f, last))
-        if self._follows_missing_failure(start, batch, last):
-            # If the client has settled the failed batch elsewhere, its retry will show that.
-            in_doubt = not batch.is_oldest and any(map(self._was_dropped, self._failures.batches))
-            self.mark_failed(batch)
-            return SequenceDecision(
-                error=TRY_AGAIN if in_doubt else Code.OUT_OF_ORDER_SEQUENCE_NUMBER
-            )
+        if stored := self.stored_failures(last):
+            self._failures.forget(stored.__contains__)
+        if error := self.hold_back(batch, last):
+            return SequenceDecision(error=error)
         wholly_dropped = self._is_wholly_dropped(start, batch, drop)
         self._failures.forget_replaced_by(batch, forwarded=not wholly_dropped)
         predecessor, gap = self._known_predecessor(start, batch), self._has_gap(start, batch, last)
@@ -275,8 +291,9 @@ class ProducerState:
         """The effects of a decision failed, so its batch was not forwarded."""
         self.mark_failed(batch)
         self.journal_is_stale |= decision.retracts or decision.saved
-        self.unconfirmed = None
         entry = decision.entry
+        if entry is not None:  # One that was never admitted has changed nothing in the journal.
+            self.unconfirmed = None
         if entry is not None and entry.batch is batch and not entry.discarded:
             if entry.drops.count and entry in self._entries:
                 self._discard(self._entries.index(entry))

@@ -67,6 +67,8 @@ class SequenceSlot:
         self._previous_effects: asyncio.Task[bool] | None = None
         self.decision = _UNDECIDED
         known = producers.find(key)
+        if known is not None:
+            known.state.note_arrival(batch)
         follows = known is not None and (
             known.state.continues(batch) or (not known.queue and known.state.begin_epoch(batch))
         )
@@ -75,15 +77,30 @@ class SequenceSlot:
 
     async def resume(self) -> None:
         """Load the state of a producer that is new here, or may have used another gateway."""
+        producers, batch = self._producers, self._batch
+        known = producers.find(self._key)
+        if (
+            known is not None
+            and producers.journal.is_failing
+            and known.state.follows_failure(batch)
+        ):
+            known.state.mark_failed(batch)
+            raise BatchFailed(BEHIND_UNACKNOWLEDGED)  # It needn't wait out the same outage.
         try:
             await self._waits.authorise(self._key[0])
         except Unavailable:
             # The failure must be recorded on the producer, so that its next batches fail too.
-            self._register()
+            self._register(known)
             raise
-        producer = self._register()
+        producer = self._register(known)
         await self._waits.catch_up_journal()
-        await self._producers.resume(producer, self._batch)
+        await producers.resume(producer, batch)
+        # This comes before the rules, which may be waiting for what made the earlier batch fail.
+        state = producer.state
+        if state.follows_failure(batch):
+            last = await producers.last_sequence(producer)
+            if not state.stored_failures(last) and (error := state.hold_back(batch, last)):
+                raise self._sequence_error(error)
 
     def admit_next(self) -> bool:
         """Admit a batch with no drops that is next in order. If False, call `decide`."""
@@ -106,9 +123,10 @@ class SequenceSlot:
         last = None
         if reused or may_restart or state.needs_last_sequence(batch, drop):
             last = yield producers.last_sequence(producer)
-        if last is not None and state.is_stored(batch, last):
-            if reused:
-                raise self._refusal(SEQUENCE_REUSED)
+        stored = last is not None and state.is_stored(batch, last)
+        if stored and reused:
+            raise self._refusal(SEQUENCE_REUSED)
+        if stored or state.stored_failures(last):
             # Another gateway may have stored it only now. If so, it journaled its drops first.
             yield producers.journal.catch_up()
             yield producers.resume(producer, batch)
@@ -116,8 +134,7 @@ class SequenceSlot:
             raise BatchFailed(ON_ANOTHER_CONNECTION)
         decision = state.admit(batch, drop, last, may_restart=may_restart)
         if decision.error:
-            waits = decision.error == OUT_OF_ORDER.error and state.follows_failure(batch)
-            raise self._refusal(OUT_OF_ORDER if waits else PartitionResponse(decision.error))
+            raise self._sequence_error(decision.error)
         self.decision = decision
 
     @property
@@ -223,14 +240,21 @@ class SequenceSlot:
             and self._producer().state.follows_unacknowledged(self._batch)
         )
 
-    def _register(self) -> Producer:
+    def _register(self, known: Producer | None) -> Producer:
         producer = self.producer = self._producers.register(self._key)
-        producer.state.note_arrival(self._batch)
+        if producer is not known:
+            producer.state.note_arrival(self._batch)
         return producer
 
     def _producer(self) -> Producer:
         assert self.producer is not None
         return self.producer
+
+    def _sequence_error(self, error: int) -> BatchFailed:
+        if error == TRY_AGAIN:
+            return self._refusal(BEHIND_UNACKNOWLEDGED)
+        behind = error == OUT_OF_ORDER.error and self._producer().state.follows_failure(self._batch)
+        return self._refusal(OUT_OF_ORDER if behind else PartitionResponse(error))
 
     def _refusal(self, response: PartitionResponse) -> BatchFailed:
         # A broker's own sequence errors don't fail the later batches, so ours don't either.
