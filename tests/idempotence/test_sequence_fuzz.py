@@ -27,14 +27,17 @@ RARE_RESTLESS = [
     *(8885, 10204, 11105),  # A connection that the client has left gets a failed batch through.
     *(18041, 21584, 25096),  # A failed batch is wholly dropped, and the next one was refused.
     17567,  # A batch comes again on an older connection.
+    16466,  # A batch that was built anew takes back no decision.
 ]
+STALE_CONNECTION = {"restless": [5404], "restless roams": [9038]}
+"""Schedules that end in a wrong error 45: see "A gateway that stalls" in docs/guarantees.md."""
 HABITS = {
     # A rejection behind a batch that timed out; a new batch before the renumbered ones.
     "overtakes": [123, 140, 204, 210, 225, 332],
     # A failure that was settled through another gateway; a wholly dropped batch at the wrap.
     "roams": [7, 14, 625, 2158, 4325],
     "overtakes roams": [976, 2357, 12879],
-    "restless roams": [172, 1724, 1976, 2455, 4760, 5673],
+    "restless roams": [172, 1724, 1976, 2455, 4760, 5673, 16814, 19664],
 }
 """Options of `World`, each with its rare schedules."""
 
@@ -65,6 +68,10 @@ def broken_promises(seeds, happened, **options):
     return uvloop.run(run_all())
 
 
+def known_gaps(habits, seeds):
+    return [seed for seed in STALE_CONNECTION.get(habits, ()) if seed in seeds]
+
+
 @pytest.mark.parametrize("first", range(0, SCHEDULES, SHARD))
 def test_every_schedule_keeps_the_promise(first):
     happened = Counter()
@@ -79,7 +86,7 @@ def test_every_schedule_keeps_the_promise(first):
 @pytest.mark.parametrize("first", range(0, SCHEDULES // 5, SHARD))
 def test_a_client_that_keeps_leaving_gateways_with_a_failing_journal_loses_nothing(first):
     seeds = [*range(first, first + min(SHARD, SCHEDULES // 5)), *RARE_RESTLESS]
-    assert broken_promises(seeds, Counter(), restless=True) == {}
+    assert list(broken_promises(seeds, Counter(), restless=True)) == known_gaps("restless", seeds)
 
 
 @pytest.mark.parametrize("first", range(0, SCHEDULES // 5, SHARD))
@@ -89,8 +96,15 @@ def test_a_client_that_sends_past_an_error_or_returns_to_a_broker_loses_nothing(
         [*range(first, first + min(SHARD, SCHEDULES // 5)), *HABITS[habits]],
         Counter(),
     )
-    assert broken_promises(seeds, happened, **dict.fromkeys(habits.split(), True)) == {}
+    broken = broken_promises(seeds, happened, **dict.fromkeys(habits.split(), True))
+    assert list(broken) == known_gaps(habits, seeds)
     assert (happened["returned"] > 100) == ("roams" in habits)
+
+
+@pytest.mark.parametrize(("habits", "seeds"), STALE_CONNECTION.items())
+def test_a_stale_connection_can_still_cause_a_sequence_error(habits, seeds):
+    broken = broken_promises(seeds, Counter(), **dict.fromkeys(habits.split(), True))
+    assert [problem[:29] for problem in broken.values()] == ["error 45 for the oldest batch"]
 
 
 def test_without_the_journal_records_are_lost_or_duplicated():

@@ -134,6 +134,11 @@ class ProducerSnapshot(msgspec.Struct):
         """The shift of a batch that follows all of these."""
         return self.shift + sum(decision.drops.count for decision in self.decisions)
 
+    def agrees_with(self, other: ProducerSnapshot) -> bool:
+        """Whether the other has all of these drops. A batch built anew differs only in digest."""
+        theirs = [(each.base, each.count, each.drops) for each in other.decisions]
+        return all((each.base, each.count, each.drops) in theirs for each in self.decisions)
+
 
 class LastSequence(NamedTuple):
     """The last record that the broker has stored for a producer: -1 if it has none."""

@@ -60,9 +60,7 @@ class Producer:
         revision += max(1, sum(decision not in known for decision in snapshot.decisions))
         earlier = self.attempted_snapshot
         if retracts and earlier is not None and earlier.epoch == snapshot.epoch:
-            differs = snapshot.dropped != earlier.dropped or any(
-                decision not in earlier.decisions for decision in snapshot.decisions
-            )
+            differs = snapshot.dropped != earlier.dropped or not snapshot.agrees_with(earlier)
             revision = max(revision, self.attempted.revision + differs)
         return revision
 

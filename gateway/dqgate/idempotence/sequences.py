@@ -329,7 +329,7 @@ class ProducerState:
             for each in written.decisions
             if distance(each.base, entry.end) >= 0 and each not in known.decisions
         ]
-        agrees = all(each in written.decisions for each in known.decisions)
+        agrees = known.agrees_with(written)
         return bool(ahead) and agrees and distance(written.dropped, known.dropped) == sum(ahead)
 
     def _refusal(self, start: int, batch: BatchMetadata, last: LastSequence | None) -> Code:
